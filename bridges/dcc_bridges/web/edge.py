@@ -82,7 +82,8 @@ def caller_of(request: HttpRequest, via: str) -> Caller:
         if len(name) > limits.MAX_ID_CHARS or not name.isprintable():
             raise BusError("bad-request", f"An id in a header is up to {limits.MAX_ID_CHARS} printable characters.")
     request_id, agent_id, session_id = names
-    return Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None)
+    trace = headers.get("traceparent")
+    return Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None, trace)
 
 
 class Edge:

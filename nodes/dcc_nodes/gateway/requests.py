@@ -32,6 +32,7 @@ class Caller:
     request_id: str | None = None  # These three come from headers; a request's own `meta` wins.
     agent_id: str | None = None
     session_id: str | None = None
+    traceparent: str | None = None  # The W3C trace that the call continues, as the caller wrote it.
     instance_id: str | None = None  # The only host that this caller may reach.
     dcc: str | None = None  # The only application.
     stated_target: object = None  # How it named its tools, if an edge has put slugs in their place.
