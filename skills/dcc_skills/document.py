@@ -49,9 +49,9 @@ class Node:
         return SkillError(self.problem(message))
 
 
-def from_yaml(text: str, file: str, first_line: int = 1) -> Node:
+def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_VALUES) -> Node:
     try:
-        return _Builder(file, first_line).build(text)
+        return _Builder(file, first_line, max_values).build(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + first_line if error.problem_mark else None
         context = f" {error.context} from line {error.context_mark.line + first_line}" if error.context_mark else ""
@@ -96,8 +96,9 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, file: str, first_line: int) -> None:
+    def __init__(self, file: str, first_line: int, max_values: int) -> None:
         self.file = file
+        self.max_values = max_values
         self.first_line = first_line
         self.documents = Node([], file)
         self.stack = [_Open(self.documents, None, 0)]
@@ -133,8 +134,8 @@ class _Builder:
     def _start(self, event: Any, value: Any, size: int, height: int) -> Node:
         node = Node(value, self.file, event.start_mark.line + self.first_line)
         self.values += size
-        if self.values > MAX_VALUES:
-            raise node.error(f"holds more than {MAX_VALUES} values once its aliases are expanded")
+        if self.values > self.max_values:
+            raise node.error(f"holds more than {self.max_values} values once its aliases are expanded")
         if len(self.stack) + height > MAX_NESTING + 1:
             raise node.error(f"nested more than {MAX_NESTING} levels deep")
         if getattr(event, "tag", None) not in _KNOWN_TAGS:

@@ -1,0 +1,1 @@
+"""Catalogs of skill packages, and the installing and publishing of those packages."""

@@ -1,0 +1,178 @@
+"""Reads a marketplace catalog or an adapter catalog, in JSON or YAML. Unknown keys are ignored."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dcc_bus.errors import BusError
+from dcc_skills.document import Node, from_data, from_yaml
+from dcc_skills.fields import Fields
+from dcc_skills.model import SkillError
+
+MAX_BYTES = 32 << 20
+MAX_ENTRIES = 50_000
+MAX_VALUES = 2_000_000
+LIST_KEYS = ("entries", "items", "skills")
+REQUIREMENTS = ("env", "bins", "python", "skills")
+
+
+@dataclass(frozen=True)
+class Install:
+    """Where an entry's files are. Whether they are pinned well enough is judged when it is installed."""
+
+    type: str
+    url: str = ""
+    ref: str = ""
+    sha256: str = ""
+    skill_roots: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    name: str
+    description: str
+    version: str
+    url: str
+    dcc: tuple[str, ...]  # In lower case, with the `targets` of kind `dcc`.
+    tags: tuple[str, ...]
+    category: str
+    install: Install | None
+    requires: dict[str, tuple[str, ...]]
+    installation: str  # Of `policy`.
+    written: dict[str, Any]  # The whole entry, as the catalog has it.
+
+
+def read(path: str | Path) -> list[Entry]:
+    return parse(content_of(Path(path)), str(path))
+
+
+def content_of(path: Path) -> bytes:
+    if not path.is_file():
+        raise BusError("not-found", f"There is no catalog file {path}.")
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def parse(content: bytes, origin: str) -> list[Entry]:
+    """Any flaw is a BusError that names `origin` and the field."""
+    root = document(content, origin)
+    with naming():
+        key, listing = entry_list(root)
+    entries = []
+    for index, node in listing.children.items():
+        if node.value is not None:
+            with naming(f"{key}[{index}]"):
+                entries.append(_entry(node))
+    return entries
+
+
+def document(content: bytes, origin: str) -> Node:
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        text = content.decode(json.detect_encoding(content))
+        if text.lstrip().startswith("<"):
+            raise ValueError("it is a web page or XML, not JSON or YAML")
+        with naming():
+            if not text.lstrip().startswith(("{", "[")):
+                return from_yaml(text, origin, max_values=MAX_VALUES)
+            return from_data(json.loads(text, object_pairs_hook=_unrepeated, parse_float=_Decimal), origin)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BusError("invalid-params", f"{origin}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise BusError("invalid-params", f"{origin} cannot be read: {error}.") from None
+
+
+def entry_list(root: Node) -> tuple[str, Node]:
+    fields = Fields(root, "a catalog")
+    keys = [key for key in LIST_KEYS if key in fields.nodes]
+    if len(keys) != 1:
+        raise root.error("a catalog has its list under exactly one of `entries`, `items` and `skills`")
+    listing = fields.nodes[keys[0]]
+    if not isinstance(listing.value, list) or len(listing.value) > MAX_ENTRIES:
+        raise listing.error(f"`{keys[0]}` must be a list of at most {MAX_ENTRIES} entries")
+    return keys[0], listing
+
+
+@contextmanager
+def naming(field: str = "") -> Iterator[None]:
+    try:
+        yield
+    except SkillError as error:
+        problem = error.problem
+        place = f"{problem.file}:{problem.line}" if problem.line else problem.file
+        raise BusError("invalid-params", ": ".join(filter(None, (place, field, problem.message))) + ".") from None
+
+
+def dcc_name(text: str) -> str:
+    name = re.sub(r"^3ds[ _-]?max$", "3dsmax", text.strip().lower())
+    return "any" if name == "all" else name
+
+
+class _Decimal(float):
+    """The version 1.10 is not 1.1."""
+
+    def __init__(self, written: str) -> None:
+        self._written = written
+
+    def __str__(self) -> str:
+        return self._written
+
+
+def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key `{key:.60}` stands twice in one object")
+        found[key] = value
+    return found
+
+
+def _entry(node: Node) -> Entry:
+    fields = Fields(node, "an entry")
+    for key in ("name", "description"):
+        if not fields.text(key):
+            raise node.error(f"`{key}` is missing")
+    targets = [Fields(target, "an item of `targets`") for target in _items(fields, "targets")]
+    hosts = [*fields.names("dcc"), *(target.text("id") for target in targets if target.text("kind").lower() == "dcc")]
+    requires = Fields(fields.get("requires"), "`requires`")
+    return Entry(
+        name=fields.text("name"),
+        description=fields.text("description"),
+        version=fields.text("version"),
+        url=fields.text("url"),
+        dcc=tuple(dict.fromkeys(map(dcc_name, filter(None, hosts)))),
+        tags=fields.names("tags"),
+        category=fields.text("category"),
+        install=_install(fields),
+        requires={kind: requires.names(kind) for kind in REQUIREMENTS},
+        installation=Fields(fields.get("policy"), "`policy`").text("installation").lower() or "available",
+        written=node.value,
+    )
+
+
+def _install(entry: Fields) -> Install | None:
+    key = "install" if entry.get("install") else "source"
+    if not (node := entry.get(key)):
+        return None
+    fields = Fields(node, f"`{key}`")
+    if not fields.text("type"):
+        raise node.error(f"`{key}.type` is missing")
+    components = [
+        Fields(item, "a component") for item in _items(Fields(entry.get("package"), "`package`"), "components")
+    ]
+    roots = fields.names("skill_roots") or [part.text("root") for part in components if part.text("kind") == "skill"]
+    kind, url, ref, sha256 = map(fields.text, ("type", "url", "ref", "sha256"))
+    return Install(kind.lower(), url, ref, sha256, tuple(filter(None, roots)))
+
+
+def _items(fields: Fields, key: str) -> list[Node]:
+    node = fields.get(key)
+    if node and not isinstance(node.value, list):
+        raise node.error(f"`{key}` must be a list")
+    return list(node.children.values()) if node else []
