@@ -147,7 +147,7 @@ class Stack:
         for daemon in self.daemons():
             with suppress(psutil.Error):
                 daemon.kill()
-        for log in (self.folder / "output.log", self.home / "daemon" / "logs" / "gateway.log"):
+        for log in (self.folder / "output.log", *sorted((self.home / "daemon" / "logs").glob("*.log"))):
             if log.exists():  # Shown if the test failed.
                 print(f"--- {log.name}\n{log.read_text(errors='replace')[-4000:]}", file=sys.stderr)
         shutil.rmtree(self.folder, ignore_errors=True)

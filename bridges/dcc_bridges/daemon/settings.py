@@ -57,7 +57,12 @@ class Settings:
     log_level: str = _setting(
         "info", "LOG_LEVEL", "How much to log.", choices=("debug", "info", "warn", "warning", "error")
     )
-    log_dir: str = _setting("", "LOG_DIR", "The folder for gateway.log. By default, daemon/logs in DCC_MCP_HOME.")
+    no_log_file: bool = _setting(False, "NO_LOG_FILE", "Write no log file.")
+    log_dir: str = _setting("", "LOG_DIR", "The folder for log files. By default, daemon/logs in DCC_MCP_HOME.")
+    log_file_prefix: str = _setting("dcc-mcp", "LOG_FILE_PREFIX", "A file is named <prefix>.<pid>.<YYYYMMDD>.log.")
+    log_rotation: str = _setting("both", "LOG_ROTATION", "By size, daily or both.", choices=("size", "daily", "both"))
+    log_retention_days: int = _setting(7, "LOG_RETENTION_DAYS", "Remove older logs. 0 sets no limit.")
+    log_max_total_size_mb: int = _setting(100, "LOG_MAX_TOTAL_SIZE_MB", "The MiB of logs to keep. 0 sets no limit.")
     log_max_size: int = _setting(10 << 20, "LOG_MAX_SIZE", "The bytes at which the log is rotated.")
     log_max_files: int = _setting(7, "LOG_MAX_FILES", "How many rotated logs to keep.")
 
@@ -80,7 +85,18 @@ def resolve(chosen: dict[str, Any] | None) -> Settings:
         if from_environment and not (chosen is None and field.metadata["guards"] and value):
             value = from_environment
         values[field.name] = _checked(field, (chosen or {}).get(field.name, value))
+    values["log_dir"] = values["log_dir"] and os.path.abspath(os.path.expanduser(values["log_dir"]))
     return Settings(**values | _traffic(values["traffic_capture"], values["traffic_config"], chosen is not None))
+
+
+def for_logging(chosen: dict[str, Any]) -> Settings:
+    """For a process other than the daemon: its flags over the environment, with nothing recorded."""
+    values = {}
+    for field in fields(Settings):
+        if field.name.startswith(("log_", "no_log_")):
+            from_environment = os.environ.get(field.metadata["variable"], "").strip()
+            values[field.name] = _checked(field, chosen.get(field.name, from_environment or field.default))
+    return Settings(**values)
 
 
 def _traffic(capture: str, config: str, check: bool) -> dict[str, Any]:
