@@ -1,0 +1,45 @@
+// Follows the gateway's event stream while the tab is visible, and finds it again after a restart.
+
+import { request } from "./api.js";
+
+const RETRY_MS = [250, 500, 1000, 2000, 4000];
+const SILENCE_MS = 40_000; // The gateway writes at least every 15 s.
+
+/** `onChange` gets each event's text, or null when anything may have changed. `onState` gets true while connected. */
+export function follow(onChange, onState) {
+  let stream, retry;
+
+  async function listen(failures) {
+    const mine = (stream = new AbortController());
+    let silence;
+    try {
+      const response = await request("GET", "events", { signal: mine.signal });
+      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+      failures = 0;
+      onState(true);
+      onChange();
+      for (;;) {
+        clearTimeout(silence);
+        silence = setTimeout(() => reader.cancel(), SILENCE_MS);
+        const { value, done } = await reader.read();
+        if (done) break;
+        if (value.includes("data:")) onChange();
+      }
+    } catch {
+      // A stream that breaks and one that ends are both opened again.
+    }
+    clearTimeout(silence);
+    if (mine.signal.aborted) return;
+    if (failures) onState(false);
+    retry = setTimeout(listen, RETRY_MS[failures] ?? RETRY_MS.at(-1), failures + 1);
+  }
+
+  function followVisibility() {
+    clearTimeout(retry);
+    stream?.abort();
+    if (!document.hidden) listen(0);
+  }
+
+  document.addEventListener("visibilitychange", followVisibility);
+  followVisibility();
+}
