@@ -47,7 +47,7 @@ class Rest:
         respond = _respond if route.statuses == (200,) else functools.partial(_respond_with, route.statuses)
 
         async def handle(request: HttpRequest) -> web.StreamResponse:
-            params = await self._edge.read_json(request, {}) if has_body else _query(request)
+            params = await self._edge.read_json(request, {}) if has_body else query_of(request)
             if not isinstance(params, dict):
                 raise BusError("bad-request", f"The body must be a JSON object, not {type(params).__name__}.")
             if request.match_info:
@@ -119,7 +119,7 @@ async def _flatly(handler: Handler, request: HttpRequest) -> web.StreamResponse:
         return error_response(error, flat=True)
 
 
-def _query(request: HttpRequest) -> Json:
+def query_of(request: HttpRequest) -> Json:
     params = dict(request.query)
     if len(params) < len(request.query):
         repeated = next(name for name in params if len(request.query.getall(name)) > 1)

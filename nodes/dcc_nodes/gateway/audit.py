@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import sqlite3
 import statistics
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -16,6 +18,8 @@ from dcc_nodes.gateway.record import Record, timestamp
 from dcc_nodes.gateway.requests import AuditRequest, Json, StatsRequest
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host.results import failed
+
+log = logging.getLogger(__name__)
 
 COLUMNS = 17
 MAX_UNWRITTEN_ROWS = 20_000  # While the disk is full, which also stops edits.
@@ -30,13 +34,21 @@ Verdict = tuple[str, str | None, str, str]  # The status, the kind of error, its
 _SUCCESS: Verdict = ("success", None, "", "yes")
 
 
+class Finished(msgspec.Struct, gc=False):
+    record: Record
+    at: float
+    verdicts: list[Verdict]  # One for each step.
+    result_bytes: int
+
+
 class Audit:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._noted: list[tuple[Record, float, list[Verdict]]] = []
+        self._noted: list[Finished] = []
+        self.listeners: list[Callable[[list[Finished]], None]] = []  # Called on the event loop, at each flush.
         self._rows: list[tuple[Any, ...]] = []  # Those whose write failed.
 
-    def note(self, record: Record, result: Json | None = None, replayed: bool = False) -> None:
+    def note(self, record: Record, result: Json | None = None, size: int = 0, replayed: bool = False) -> None:
         """Keep only the verdicts for now. Rows are built many at a time, when no caller is waiting."""
         verdicts: list[Verdict]
         if replayed:
@@ -45,18 +57,23 @@ class Audit:
             verdicts = [_SUCCESS]
         else:
             verdicts = [_verdict(record, result, position) for position in range(len(record.steps))]
-        self._noted.append((record, record.completed_at or time.time(), verdicts))
+        self._noted.append(Finished(record, record.completed_at or time.time(), verdicts, size))
 
     def flush(self) -> asyncio.Future[int] | None:
         rows, self._rows = self._rows, []
-        for record, at, verdicts in self._noted:
+        noted, self._noted = self._noted, []
+        for listener in self.listeners if noted else ():
+            try:
+                listener(noted)
+            except Exception:
+                log.exception("A listener to the audit failed")
+        for record, at, verdicts, _ in map(msgspec.structs.astuple, noted):
             origin, target = record.origin, record.target
             who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id
             duration_ms = round((at - record.created_at) * 1e3 / len(verdicts), 3)
             for step, verdict in zip(record.steps, verdicts, strict=True):
                 what = target.dcc_type, target.instance_id, step.skill, step.tool, step.arguments
                 rows.append((*who, *what, *verdict, duration_ms))
-        self._noted.clear()
         if not rows:
             return None
 

@@ -22,7 +22,7 @@ from dcc_nodes.gateway.own_tools import GATEWAY_TOOLS
 from dcc_nodes.gateway.planning import Plan
 from dcc_nodes.gateway.policy import Policy
 from dcc_nodes.gateway.queue import Call
-from dcc_nodes.gateway.record import Origin, Record, Step
+from dcc_nodes.gateway.record import Origin, Record, Step, parse_trace
 from dcc_nodes.gateway.registry import Registry
 from dcc_nodes.gateway.requests import NO_META, Caller, CallMeta, CallRequest, Json
 from dcc_nodes.gateway.store import Store
@@ -76,6 +76,8 @@ class Calls:
         steps = [Step(request.tool_slug.rpartition(".")[2]) for request in requests]
         record = Record(self._dispatcher.new_id(), origin, time.time(), steps)
         record.request_id = meta.request_id or meta.idempotency_key or caller.request_id
+        if caller.traceparent is not None:
+            record.trace = parse_trace(caller.traceparent)
         if meta is not NO_META:
             record.parent_job_id = meta.dcc.parent_job_id
             record.job = "asked" if meta.is_async or meta.dcc.is_async else None
@@ -152,6 +154,7 @@ class Calls:
     ) -> Json:
         """Make an edit of the gateway's own as a host's is made: audited, and once for each request id."""
         given = {name: value for name, value in msgspec.structs.asdict(request).items() if value and name != "meta"}
+        given = given.get("given", given)  # From a request that has no shape of its own.
         record = self.new_record(request.meta or NO_META, caller, [])
         record.steps, record.lane, record.job = [Step(tool.name, tool.skill, masking.excerpt(given))], "edit", None
         record.fingerprint = _fingerprint([], caller, [tool.name, given])

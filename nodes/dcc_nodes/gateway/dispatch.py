@@ -39,6 +39,7 @@ class _Error(msgspec.Struct):
 class _Reply(msgspec.Struct):
     result: Json | None = None
     error: _Error | None = None
+    secs: float | None = None
 
 
 class _BatchResult(msgspec.Struct):
@@ -99,7 +100,7 @@ class Dispatcher:
             message = f"{host.queue.waiting} calls are waiting for {host.target.display_id}. Try again when it is free."
             raise BusError("host-busy", message, busy=host.busy_with())
         call.deadline = time.monotonic() + timeout
-        record.expires_at = record.created_at + timeout
+        record.expires_at, record.queued_at = record.created_at + timeout, time.time()
         self.track(call)
         if record.job or record.request_id is not None:
             call.keep = True
@@ -153,7 +154,7 @@ class Dispatcher:
         body: Json = {"method": call.record.method, "params": call.params, "keep": call.keep}
         if call.host.clock_offset is not None:
             body["deadline"] = call.deadline + call.host.clock_offset
-        call.sent_at = now
+        call.sent_at, call.record.sent_at = now, time.time()
         (call.host.deliver or self._send)(Message(wire.CALL, call.host.id, call.record.id, _encode(body)))
 
     async def wait(self, call: Call, caller: Caller, timeout: float, timeout_is_default: bool = False) -> None:
@@ -269,6 +270,7 @@ class Dispatcher:
                 msgspec.convert(reply.result, _BatchResult)
         except (msgspec.MsgspecError, RecursionError, TypeError) as error:
             reply = _Reply(error=_Error("backend-error", f"The host's reply cannot be read: {error}", True))
+        call.record.host_secs = reply.secs
         if reply.error is None:
             self.finish(call, reply.result or {}, body=body)
         elif reply.error.kind == "cancelled" and call.stop is not None:
@@ -287,9 +289,7 @@ class Dispatcher:
             record.fail(error)
         elif result is not None:
             record.tool_failed = (
-                not record.batch_response(result)["success"]
-                if record.method == "batch"
-                else failed(result.get("output"))
+                record.batch_failed(result) if record.method == "batch" else failed(result.get("output"))
             )
         if call.timer is not None:
             call.timer.cancel()
@@ -298,7 +298,7 @@ class Dispatcher:
         for waiter in call.waiters:
             _wake(waiter)
         if record.origin is not GATEWAY_ORIGIN:
-            self._audit.note(record, result)
+            self._audit.note(record, result, len(body) if body else 0)
         if call.watchers or record.job:
             self.notify(call)
         if record.job or record.request_id is not None:

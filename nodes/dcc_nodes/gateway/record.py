@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ from dcc_nodes.gateway.requests import Json
 from dcc_nodes.host.results import failed
 
 Lane = Literal["read", "edit", "worker"]
+
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-.*)?")
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -78,6 +81,28 @@ class Record(Struct):
     stop_on_error: bool = False
     cancel_asked: bool = False
     ran_before: bool = False  # On a host that died, before it was queued again.
+    trace: tuple[str, str, str] | None = None  # The caller's trace id, span id and flags.
+    queued_at: float | None = None
+    sent_at: float | None = None
+    host_secs: float | None = None  # By the host's own clock.
+
+    @property
+    def trace_id(self) -> str:
+        return self.trace[0] if self.trace else own_trace_id(self.id)
+
+    @property
+    def span_id(self) -> str:
+        epoch, _, number = self.id.partition("-")
+        return f"{epoch}{number[-6:]:0>6}"
+
+    def spans(self, ended_at: float) -> list[tuple[str, float, float]]:
+        """Each stage that the call reached, with its start and end. Both ways over the bus count before the host."""
+        host_at = None if self.host_secs is None else ended_at - self.host_secs
+        starts: dict[str, float] = {"gateway": min(self.created_at, ended_at)}
+        for name, at in (("queue", self.queued_at), ("bus", self.sent_at), ("host", host_at)):
+            if at is not None:
+                starts[name] = min(max(at, *starts.values()), ended_at)  # The clock may have been set meanwhile.
+        return list(zip(starts, starts.values(), [*list(starts.values())[1:], ended_at], strict=True))
 
     @property
     def key(self) -> str:
@@ -119,6 +144,14 @@ class Record(Struct):
             if self.stop_on_error and (step.refusal or failed(outcome.get("output"))):
                 break
         return results
+
+    def batch_failed(self, result: Json) -> bool:
+        results = self.step_results(result)
+        return (
+            len(results) < len(self.steps)
+            or any(step.refusal for step in self.steps)
+            or any(failed(each.get("output")) for each in results)
+        )
 
     def batch_response(self, result: Json) -> Json:
         items = [
@@ -169,6 +202,18 @@ class Record(Struct):
             return {}
         poll = {"tool": poll_tool, "arguments": {"job_id": job_id}}
         return {"adapter_job_id": job_id, "adapter_job": {"job_id": job_id, "owner": "adapter", "poll": poll}}
+
+
+def parse_trace(traceparent: object) -> tuple[str, str, str] | None:
+    """W3C Trace Context has a receiver ignore a header that is malformed."""
+    found = _TRACEPARENT.fullmatch(traceparent.strip()) if isinstance(traceparent, str) else None
+    return None if found is None else (found[1], found[2], found[3])
+
+
+def own_trace_id(call_id: str) -> str:
+    """It spells out the call's id, so it costs a call nothing and needs no index."""
+    epoch, _, number = call_id.partition("-")
+    return f"{epoch}{number:0>22}"
 
 
 def batch_item(index: int, slug: str, response: Json, error: Json | None = None) -> Json:

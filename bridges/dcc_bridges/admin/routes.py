@@ -1,0 +1,132 @@
+"""Every admin route. Each is served under both prefixes, and its module is imported when it is first asked for."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import importlib
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from dcc_bridges.daemon.settings import Settings
+from dcc_bridges.web.connection import HttpRequest
+from dcc_bridges.web.edge import Edge, Route, caller_of, json_response
+from dcc_bridges.web.rest import query_of
+from dcc_bus.errors import BusError
+from dcc_nodes.gateway import requests
+from dcc_nodes.gateway.gateway import Gateway
+from dcc_nodes.gateway.requests import Json, Parsed
+from dcc_skills.model import Tool
+
+MIRROR = "/v1/debug/"
+
+# A handler is `async def name(admin, request)` in a module of `dcc_bridges`, and returns JSON or a response.
+HANDLERS = {
+    "GET calls/{id}": "admin.calls:detail",
+    "GET calls/{id}/pictures/{number}": "admin.calls:picture",
+    "POST calls/{id}/undo": "admin.calls:undo",
+    "GET traces": "admin.calls:traces",
+    "GET traces/{id}": "admin.calls:trace",
+    "GET analytics/timeseries": "admin.analytics:timeseries",
+    "GET analytics/heatmap": "admin.analytics:heatmap",
+    "GET analytics/export": "admin.analytics:export",
+    "GET sessions": "admin.analytics:sessions",
+    "GET sessions/{session_id}": "admin.analytics:session",
+    "GET health": "admin.running:health",
+    "GET deregistered": "admin.running:deregistered",
+    "GET activity": "admin.running:activity",
+    "GET tasks": "admin.running:jobs",
+    "GET jobs": "admin.running:jobs",
+    "DELETE jobs/{job_id}": "admin.running:cancel_job",
+    "GET events": "admin.running:events",
+    "GET governance": "admin.running:governance",
+    "GET logs": "admin.logs:listing",
+    "GET skills": "admin.skills:listing",
+    "GET skill-detail": "admin.skills:detail",
+    "GET tools": "admin.skills:tools",
+    "GET skill-paths": "admin.skills:paths",
+    "POST skill-paths": "admin.skills:add_path",
+    "DELETE skill-paths/{id}": "admin.skills:remove_path",
+    "GET debug-bundle/{id}": "admin.reports:bundle",
+    "GET bundles/{id}": "admin.reports:bundle",
+    "GET issue-report/{id}": "admin.reports:issue_report",
+    "GET issue-reports/{id}": "admin.reports:issue_report",
+    "GET clients": "admin.clients:clients",
+    "GET instances/{instance_id}/thumbnail": "admin.thumbnails:thumbnail",
+    "POST instances/{instance_id}/update": "updates.admin:check",
+    "GET integrations": "telemetry.admin:listing",
+    "PUT integrations": "telemetry.admin:save",
+    "POST integrations/test": "telemetry.admin:send_test",
+    "GET marketplace/{subject}": "admin.marketplace:read",
+    "POST marketplace/{action}": "admin.marketplace:change",
+}
+# These are REST's own handlers, as are those that it has under `MIRROR`.
+ALIASES = {
+    "GET analytics/overview": "/v1/debug/stats",
+    "GET instances": "/v1/instances",
+    "GET workers": "/v1/instances",
+    "GET jobs/{job_id}": "/v1/jobs/{job_id}",
+    "GET workflows": "/v1/workflows",
+    "GET workflows/{workflow_id}": "/v1/workflows/{workflow_id}",
+    "DELETE workflows/{workflow_id}": "/v1/workflows/{workflow_id}",
+    "POST workflows/{workflow_id}/approve": "/v1/workflows/{workflow_id}/approve",
+}
+
+
+class _Change(msgspec.Struct):
+    given: Json
+    meta: None = None
+
+
+@dataclass
+class Admin:
+    gateway: Gateway
+    edge: Edge
+    settings: Settings
+
+    def routes(self, rest: list[Route]) -> list[Route]:
+        """Return the routes to serve beside those given."""
+        existing = {(verb, path): handler for verb, path, handler in rest}
+        own = {name: existing[name.split()[0], path] for name, path in ALIASES.items()}
+        own |= {name: functools.partial(self._serve, place) for name, place in HANDLERS.items()}
+        mirrors = [(name.split()[0], MIRROR + name.split()[1], handler) for name, handler in own.items()]
+        if self.settings.no_admin:
+            return [route for route in mirrors if route[0] == "GET"]
+        return mirrors + [
+            (verb, f"{self.settings.admin_path}/api/{path.removeprefix(MIRROR)}", handler)
+            for verb, path, handler in (*rest, *mirrors)
+            if path.startswith(MIRROR)
+        ]
+
+    def query(self, request: HttpRequest, shape: type[Parsed]) -> Parsed:
+        return requests.parse(query_of(request), shape, strict=False)
+
+    async def body(self, request: HttpRequest, shape: type[Parsed]) -> Parsed:
+        return requests.parse(await self.edge.read_json(request, {}), shape)
+
+    async def change(self, request: HttpRequest, name: str, given: Json, work: Callable[[], Awaitable[Json]]) -> Json:
+        """Do `work` if policy allows an edit, and audit it as `admin__<name>` with `given`, masked, as arguments."""
+        tool = Tool(f"admin__{name}", name, "admin", "")
+
+        def checked(_: object) -> Awaitable[Json]:
+            self.gateway.policy.check_own_tool(tool)
+            return work()
+
+        return await self.gateway.calls.perform(tool, _Change(given), caller_of(request, "admin"), checked)
+
+    async def _serve(self, place: str, request: HttpRequest) -> web.StreamResponse:
+        module, _, name = f"dcc_bridges.{place}".partition(":")
+        handler: Any = getattr(sys.modules.get(module), name, None)
+        if handler is None:
+            handler = getattr(await asyncio.to_thread(importlib.import_module, module), name)
+        answer = await handler(self, request)
+        return answer if isinstance(answer, web.StreamResponse) else json_response(answer)
+
+
+def not_found(what: str, name: str) -> BusError:
+    return BusError("not-found", f"There is no {what} {name[:200]!r}.")
