@@ -301,12 +301,3 @@ def test_a_bad_setting_is_refused_before_the_running_daemon_is_touched(stack):
     process = stack.run(BIN / "dcc-mcp-server", "gateway", "--restart", DCC_MCP_GATEWAY_READ_ONLY="maybe")
     assert (process.returncode, daemon.poll()) == (1, None)
     assert "'maybe' is not a valid value for --read-only (DCC_MCP_GATEWAY_READ_ONLY)" in process.stderr
-
-
-def test_the_log_is_rotated(stack):
-    stack.start_daemon("--log-max-size", "200", "--log-max-files", "2")
-    for _ in range(3):
-        stack.start_host().process.kill()
-    wait_for(lambda: not stack.instances())
-    names = sorted(path.name for path in (stack.home / "daemon" / "logs").iterdir())
-    assert names == ["gateway.log", "gateway.log.1", "gateway.log.2"]

@@ -10,21 +10,39 @@ from typing import Annotated, Any
 
 import typer
 
-from dcc_bridges.daemon.settings import Settings, to_boolean
+from dcc_bridges.daemon.settings import Settings, for_logging, to_boolean
 
 _FIELDS = dataclasses.fields(Settings)
+_LOG_FIELDS = tuple(field for field in _FIELDS if field.name.startswith(("log_", "no_log_")))
 
 
 def with_daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command's `chosen` parameter gets the options that were given, by setting name."""
+    return _with_options(command, _FIELDS, command)
 
+
+def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """For a process other than the daemon, which gets a log file of its own."""
+
+    def run(chosen: dict[str, Any], **options: Any) -> None:
+        from dcc_bridges.daemon import logs
+
+        logs.start(for_logging(chosen), stderr="%(message)s")
+        command(**options)
+
+    return _with_options(command, _LOG_FIELDS, run)
+
+
+def _with_options(
+    command: Callable[..., None], fields: tuple[dataclasses.Field[Any], ...], run: Callable[..., None]
+) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
-        given = {field.name: options.pop(field.name) for field in _FIELDS}
-        command(chosen={name: value for name, value in given.items() if value is not None}, **options)
+        given = {field.name: options.pop(field.name) for field in fields}
+        run(chosen={name: value for name, value in given.items() if value is not None}, **options)
 
     own = [each for each in inspect.signature(command, eval_str=True).parameters.values() if each.name != "chosen"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own] + [_option(field) for field in _FIELDS]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own] + [_option(field) for field in fields]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper
@@ -33,10 +51,11 @@ def with_daemon_options(command: Callable[..., None]) -> Callable[..., None]:
 def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
     facts = field.metadata
     default = f" Default: {field.default}." if field.default else ""
+    panel = "Logs" if field in _LOG_FIELDS else "Daemon"
     option = typer.Option(
         help=f"{facts['help']}{default} ({facts['variable']})",
         show_default=False,
-        rich_help_panel="Policy, which holds until it is changed here" if facts["guards"] else "Daemon",
+        rich_help_panel="Policy, which holds until it is changed here" if facts["guards"] else panel,
     )
     annotation = Annotated[type(field.default) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -10,8 +10,7 @@ from typing import Any
 
 import psutil
 
-from dcc_bridges.daemon import settings
-from dcc_bridges.daemon.start import log_path
+from dcc_bridges.daemon import logs, settings
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__, launch
 from dcc_bus.errors import BusError
@@ -35,7 +34,8 @@ def status() -> dict[str, Any]:
     recorded = read_record(launch.LAUNCH).get("settings", {})
     defaults = settings.Settings()
     changed = {name: value for name, value in recorded.items() if value != getattr(defaults, name, value)}
-    log = log_path(settings.Settings(log_dir=recorded.get("log_dir", "")))
+    logging = settings.Settings(**{name: changed[name] for name in ("log_dir", "log_file_prefix") if name in changed})
+    log = next((path for path, pid, _ in logs.files(logging) if pid == endpoint.get("pid")), logs.folder(logging))
     return report | {"settings": changed, "state_dir": str(daemon_dir()), "log": str(log)}
 
 

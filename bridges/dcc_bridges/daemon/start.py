@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import logging
-import logging.handlers
 import socket
 import time
-from pathlib import Path
 from typing import Any
 
+from dcc_bridges.daemon import logs
 from dcc_bridges.daemon import settings as settings_file
-from dcc_bridges.daemon.settings import Settings
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
@@ -35,7 +32,7 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         chosen is None or endpoint["url"].endswith(f":{settings.port}") or not settings.port
     )
     listener = None if keeps_port else _listen(settings.port)
-    _open_log(settings, foreground)
+    logs.start(settings, stderr=logs.LINE if foreground else None)
 
     from dcc_bridges.daemon import memory
 
@@ -65,21 +62,3 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         cure = "Stop the program that has it, or choose another with DCC_MCP_GATEWAY_PORT or --port."
         raise BusError("not-ready", f"Cannot listen on port {port} of 127.0.0.1: {error.strerror}. {cure}") from None
-
-
-def log_path(settings: Settings) -> Path:
-    return Path(settings.log_dir or daemon_dir() / "logs", "gateway.log")
-
-
-def _open_log(settings: Settings, foreground: bool) -> None:
-    path = log_path(settings)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = logging.handlers.RotatingFileHandler(
-        path, maxBytes=settings.log_max_size, backupCount=max(settings.log_max_files, 1), encoding="utf-8", delay=True
-    )
-    logging.basicConfig(
-        level=settings.log_level.upper(),
-        format="%(asctime)s %(levelname)s %(name)s: %(message)s",
-        handlers=[file, logging.StreamHandler()] if foreground else [file],
-        force=True,
-    )

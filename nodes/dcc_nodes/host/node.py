@@ -46,6 +46,7 @@ class HostNode:
         self.instance_id = str(uuid.uuid4())
         self.link = open_link(self.instance_id, self._introduce)
         self.has_window = False
+        self.overrun_cycles = 0  # The pump counts them.
         self._application = application
         self._methods = methods
         self._facts = facts
@@ -156,7 +157,8 @@ class HostNode:
         except Exception as error:  # An application that is still starting may refuse; the heartbeat must go on.
             state = {}
             log.debug("Cannot read the application's state: %r", error)
-        return {**state, "paused": self._methods.paused, "clock": time.monotonic()}
+        own = {"paused": self._methods.paused, "overrun_cycles": self.overrun_cycles, "clock": time.monotonic()}
+        return {**state, **own}
 
     def _introduce(self) -> dict[str, Any]:
         for work in self._running.values():

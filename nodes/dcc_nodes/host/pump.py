@@ -23,7 +23,7 @@ class Pump:
     def __init__(self, application: Application, node: HostNode) -> None:
         self.closed = False
         self.running = False
-        self.turns = self.overrun_cycles = 0
+        self.turns = 0
         self.longest_job_secs = 0.0
         self._application = application
         self._undo = application.undo or Undo()
@@ -31,6 +31,10 @@ class Pump:
         self._pid = os.getpid()
         self._loop_thread: int | None = None  # Of the event loop that gives the turns.
         self._left = self._undo_is_resumed = False
+
+    @property
+    def overrun_cycles(self) -> int:
+        return self._node.overrun_cycles
 
     def __call__(self) -> float | None:
         """Take a turn from a timer. Return the seconds to the next one, or None once closed."""
@@ -123,7 +127,7 @@ class Pump:
         if not self._node.turn(before_work):
             return False
         took = time.monotonic() - start
-        self.overrun_cycles += took > 2 * UI_BUDGET_SECS
+        self._node.overrun_cycles += took > 2 * UI_BUDGET_SECS
         self.longest_job_secs = max(self.longest_job_secs, took)
         return True
 

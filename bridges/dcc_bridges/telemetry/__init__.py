@@ -1,0 +1,1 @@
+"""What the daemon tells the outside: metrics, traces, errors and events."""
