@@ -8,13 +8,20 @@ import time
 from collections.abc import Mapping
 from email.utils import formatdate
 from types import MappingProxyType
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import HttpVersion11, web
 
+from dcc_nodes.gateway.grants import OWNER
+
+if TYPE_CHECKING:
+    from dcc_bridges.web.admission import Admission
+
 
 class Connection(web.RequestHandler):
+    admission: Admission  # That of the port which accepted it.
     is_owners = False
+    has_shown_token = False
     # What a disconnect cancels. aiohttp's own switch is for the whole server, and the two MCP eras disagree.
     abandons: asyncio.Task[Any] | None = None
 
@@ -26,6 +33,8 @@ class Connection(web.RequestHandler):
 
 class HttpRequest(web.BaseRequest):
     match_info: Mapping[str, str] = MappingProxyType({})
+    grant = OWNER  # Admission narrows it for a named token.
+    base_url: str | None = None  # On the remote port, the gateway's address as this client knows it.
 
     @property
     def connection(self) -> Connection:

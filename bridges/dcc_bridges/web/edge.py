@@ -6,17 +6,19 @@ import asyncio
 import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, cast
 
 from aiohttp import web
 
 from dcc_bridges.encoding import from_json, to_json
+from dcc_bridges.web import rights
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import Connection, HttpRequest, SmallJson
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway import limits
+from dcc_nodes.gateway.grants import OWNER
 from dcc_nodes.gateway.requests import Caller
 
 log = logging.getLogger(__name__)
@@ -83,7 +85,10 @@ def caller_of(request: HttpRequest, via: str) -> Caller:
             raise BusError("bad-request", f"An id in a header is up to {limits.MAX_ID_CHARS} printable characters.")
     request_id, agent_id, session_id = names
     trace = headers.get("traceparent")
-    return Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None, trace)
+    caller = Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None, trace)
+    if (grant := request.grant) is not OWNER:
+        caller.grant, caller.principal, caller.base_url = grant, grant.principal, request.base_url
+    return caller
 
 
 class Edge:
@@ -93,6 +98,9 @@ class Edge:
         self.active_at = time.monotonic()
         self.closing = False
         self._admission = admission
+        self._admin_path = ""
+        self._public_routes: dict[str, Handler] = {}
+        self._guests: dict[asyncio.Task[Any], HttpRequest] = {}  # Their requests under way.
         self._webhooks = webhooks
         self._large_bytes = 0
         self._loop = asyncio.get_running_loop()
@@ -101,8 +109,14 @@ class Edge:
         self._plain_routes: dict[tuple[str, str], Handler] = {}
         self._resolved: dict[tuple[str, str], web.UrlMappingMatchInfo] = {}
 
-    def open(self, routes: list[Route]) -> None:
-        """Route without an aiohttp application, whose layers would cost a tenth of a call."""
+    def open(self, routes: list[Route], public: Sequence[Route] = (), admin_path: str = "/admin") -> None:
+        """Route without an aiohttp application, whose layers would cost a tenth of a call.
+
+        `public` routes are plain GETs that need no token, so they must show nothing of this gateway.
+        """
+        self._admin_path = admin_path
+        self._public_routes = {path: handler for verb, path, handler in public if verb == "GET"}
+        routes = [*routes, *public]
         self._plain_routes = {(verb, path): handler for verb, path, handler in routes if "{" not in path}
         for verb, path, handler in routes:
             self._router.add_route(verb, path, cast(Any, handler))
@@ -120,9 +134,19 @@ class Edge:
 
         return web.Server(self._handle, request_factory=pinned_request)
 
-    def new_connection(self, server: web.Server | None = None) -> Connection:
+    def new_connection(self, server: web.Server | None = None, admission: Admission | None = None) -> Connection:
         server = server or self._server
-        return Connection(server, loop=self._loop, access_log=cast(Any, None), auto_decompress=False)
+        connection = Connection(server, loop=self._loop, access_log=cast(Any, None), auto_decompress=False)
+        connection.admission = admission or self._admission
+        return connection
+
+    def cut_off(self, principal: str) -> None:
+        """End a guest's open requests and streams."""
+        for task, request in list(self._guests.items()):
+            if request.grant.principal == principal:
+                task.cancel()
+                if request.transport is not None:
+                    request.transport.abort()
 
     async def close(self) -> None:
         self._server.pre_shutdown()
@@ -137,13 +161,19 @@ class Edge:
                 raise ConnectionResetError
             if request.raw_path.startswith("/webhooks/"):  # They admit by signature, and reach no other route.
                 return await self._webhooks(request)
-            if not self._admission.admits(request):
-                await self._admission.check_connection(request)
+            if request.method == "GET" and request.path in self._public_routes:
+                connection.admission.check_site(request)
+                return await self._public_routes[request.path](request)
+            if not connection.admission.admits(request):
+                await connection.admission.check_connection(request)
             handler = self._plain_routes.get((request.method, request.raw_path))
             if handler is None:
                 found = self._resolved.get((request.method, request.raw_path)) or await self._resolve(request)
                 request.match_info, handler = found, cast(Handler, found.handler)
-            response = await handler(request)
+            if request.grant is OWNER:
+                response = await handler(request)
+            else:
+                response = await self._serve_guest(request, handler)
         except BusError as error:
             response = error_response(error)
         except web.HTTPMethodNotAllowed as refusal:
@@ -164,6 +194,20 @@ class Edge:
         if self.closing:
             response.force_close()
         return response
+
+    async def _serve_guest(self, request: HttpRequest, handler: Handler) -> web.StreamResponse:
+        pattern, found = request.raw_path, request.match_info
+        if isinstance(found, web.UrlMappingMatchInfo):
+            if found.route.resource is None:  # Its handler only raises 404 or 405.
+                return await handler(request)
+            pattern = found.route.resource.canonical
+        rights.check(request.grant, rights.right_for(pattern, self._admin_path), request.method)
+        task = cast(asyncio.Task[Any], asyncio.current_task())
+        self._guests[task] = request
+        try:
+            return await handler(request)
+        finally:
+            del self._guests[task]
 
     async def _resolve(self, request: Any) -> web.UrlMappingMatchInfo:
         """The calls to one instance all have one path, and the router would try twenty patterns for each."""

@@ -11,14 +11,15 @@ import msgspec
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.dispatch import Dispatcher, stored_result
 from dcc_nodes.gateway.queue import Call
-from dcc_nodes.gateway.record import Record, Target, timestamp
+from dcc_nodes.gateway.record import Record, timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.gateway.workflows import RUN_PREFIX
 
 _FORGET = """UPDATE calls SET is_job = 0, result = NULL, result_bytes = 0 WHERE is_job AND completed_at <= ?1
     AND instr(json_extract(CAST(record AS TEXT), '$.target.instance_id'), ?2) = 1
-    AND (?3 IS NULL OR json_extract(CAST(record AS TEXT), '$.target.dcc_type') = ?3)"""
+    AND (?3 IS NULL OR json_extract(CAST(record AS TEXT), '$.target.dcc_type') = ?3)
+    AND (?4 IS NULL OR json_extract(CAST(record AS TEXT), '$.origin.principal') = ?4)"""
 
 
 def job_handle(record: Record) -> Json:
@@ -99,7 +100,9 @@ class Jobs:
             raise BusError("storage-failed", message, UNKNOWN)
 
     async def cancel(self, job_id: str, caller: Caller | None = None) -> Json:
-        _, call = self._find(job_id, caller)
+        record, call = self._find(job_id, caller)
+        if caller is not None and caller.grant.read_only and record.origin.principal != caller.principal:
+            raise BusError("forbidden", "The token is read-only, and may cancel only its own jobs.")
         if call is not None:
             self._dispatcher.cancel(call, BusError("cancelled", "The job was cancelled."))
             await asyncio.wait([self._store.barrier()])
@@ -107,7 +110,10 @@ class Jobs:
 
     async def clean_up(self, older_than_hours: float, caller: Caller) -> Json:
         """A job's row stays until retention takes it, so that its request id still cannot run twice."""
-        values = time.time() - older_than_hours * 3600, (caller.instance_id or "").lower(), caller.dcc
+        if caller.grant.read_only:
+            raise BusError("forbidden", "The token is read-only, and this would remove results.")
+        whose = None if "admin" in caller.grant.rights else caller.principal
+        values = time.time() - older_than_hours * 3600, (caller.instance_id or "").lower(), caller.dcc, whose
         removed = await asyncio.shield(self._store.write(_FORGET, values))
         return {"removed": removed, "older_than_hours": older_than_hours}
 
@@ -133,12 +139,15 @@ class Jobs:
     def _find(self, job_id: str, caller: Caller | None = None) -> tuple[Record, Call | None]:
         call = self._dispatcher.calls.get(job_id)
         record = call.record if call is not None and call.record.job else self._store.job(job_id)
-        if record is None or (caller is not None and not _may_reach(caller, record.target)):
+        if record is None or (caller is not None and not _may_reach(caller, record)):
             raise BusError("not-found", f"There is no job {job_id!r}. Jobs are kept for a day after they end.")
         return record, call
 
 
-def _may_reach(caller: Caller, target: Target) -> bool:
+def _may_reach(caller: Caller, record: Record) -> bool:
+    target, grant = record.target, caller.grant
+    if not (grant.sees_work_of(record.origin.principal) and grant.reaches(target.dcc_type)):
+        return False
     return target.instance_id.startswith((caller.instance_id or "").lower()) and caller.dcc in (None, target.dcc_type)
 
 

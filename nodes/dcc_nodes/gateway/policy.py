@@ -9,6 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dcc_bus.errors import BusError
+from dcc_nodes.gateway.grants import OWNER, Grant
+from dcc_nodes.gateway.tokens import Tokens
 from dcc_skills.model import Tool
 
 _SCRIPT_TOOL = re.compile(
@@ -30,6 +32,19 @@ class Policy:
     disabled_scripts: tuple[str, ...] = ()  # Of "arbitrary_script", "execute_python" and "execute_mel".
     rate_limit_per_minute: int = 0
     _allowances: dict[str, tuple[float, float]] = field(default_factory=dict)  # Calls left, and as of when.
+    _tokens: Tokens | None = field(default=None, init=False)
+
+    def follow(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def check_grant(self, grant: Grant, operation: str, dcc: str | None, tool: Tool, edits: bool = True) -> None:
+        """Refuse what a guest's token does not cover, or covers no longer."""
+        if self._tokens is not None:
+            self._tokens.check(grant)
+        if dcc is not None and not grant.reaches(dcc):
+            raise self.denial("token-dcc", operation, dcc, tool.skill, tool.name)
+        if edits and grant.read_only:
+            raise self.denial("token-read-only", operation, dcc or "gateway", tool.skill, tool.name)
 
     def hides(self, dcc: str, short_id: str, tool: Tool, host_switches: Collection[str]) -> str | None:
         """Return the reason why a tool is neither found nor run."""
@@ -59,14 +74,16 @@ class Policy:
                 return "skill-allowlist"
         return None
 
-    def check_own_tool(self, tool: Tool) -> None:
+    def check_own_tool(self, tool: Tool, grant: Grant = OWNER) -> None:
         """Refuse a destructive tool of the gateway's, which belongs to no application."""
+        self.check_grant(grant, "call", None, tool)
         reason = "read-only" if self.read_only else self.hides(next(iter(self.allowed_dcc_types), ""), "", tool, ())
         if reason is not None:
             raise self.denial(reason, "call", "gateway", tool.skill, tool.name)
 
-    def check_edit(self, dcc: str, short_id: str, tool: Tool) -> None:
+    def check_edit(self, dcc: str, short_id: str, tool: Tool, grant: Grant = OWNER) -> None:
         """Refuse what the gateway itself would do to an application."""
+        self.check_grant(grant, "call", dcc, tool)
         reason = "read-only" if self.read_only else self.hides(dcc, short_id, tool, ())
         if reason is not None:
             raise self.denial(reason, "call", dcc, tool.skill, tool.name)
@@ -78,6 +95,8 @@ class Policy:
             "skill-allowlist": f"The skill {skill} is not among the allowed skills",
             "tool-allowlist": "It is not among the allowed tools",
             "scripts-disabled": "Running arbitrary scripts is switched off",
+            "token-read-only": "Your token is read-only, and this could change something",
+            "token-dcc": "Your token is for other applications",
         }[reason]
         facts = {"read_only": self.read_only, "dcc_type": dcc, "skill_name": skill, "tool_slug": slug}
         return BusError(

@@ -58,25 +58,30 @@ class Registry:
         for listener in list(self.listeners):
             listener(topic, data)
 
+    def reached_by(self, caller: Caller) -> list[Instance]:
+        """To a token, the hosts of other applications do not exist."""
+        types = caller.grant.dcc_types
+        return [host for host in self.hosts.values() if host.dcc in types] if types else list(self.hosts.values())
+
     def select(
         self, selector: Selector, caller: Caller, dcc: str | None = None, prefix: str | None = None
     ) -> list[Instance]:
         """Return the hosts that fit all that was said. Naming one that is not there is an error."""
         types = {name.lower() for name in (dcc, selector.dcc_type, selector.dcc, caller.dcc) if name}
         prefixes = [name.lower() for name in (prefix, selector.instance_id, caller.instance_id) if name]
-        hosts = list(self.hosts.values())
+        hosts = reached = self.reached_by(caller)
         for wanted in prefixes:
             if len(wanted) < MIN_ID_PREFIX:
                 raise BusError(
                     "bad-request", f"Give at least {MIN_ID_PREFIX} characters of an instance id, not {wanted!r}."
                 )
-            if not any(host.id.startswith(wanted) for host in self.hosts.values()):
-                raise self._absent(wanted)
+            if not any(host.id.startswith(wanted) for host in reached):
+                raise self._absent(wanted, caller)
             hosts = [host for host in hosts if host.id.startswith(wanted)]
         hosts = [host for host in hosts if types <= {host.dcc}]
         if prefixes and not hosts:
             said = ", ".join([*types, *prefixes])
-            raise BusError("unknown-slug", f"No one host fits all of: {said}.", candidates=self._candidates())
+            raise BusError("unknown-slug", f"No one host fits all of: {said}.", candidates=self._candidates(caller))
         return hosts
 
     async def settled(
@@ -107,7 +112,7 @@ class Registry:
         host = self.hosts.get(short)
         if host is None or host.toolset is None or not host.linked or host.dcc != dcc:
             return None
-        if caller.dcc not in (None, dcc):
+        if caller.dcc not in (None, dcc) or (caller.grant.dcc_types and dcc not in caller.grant.dcc_types):
             return None
         if selector.instance_id or selector.dcc_type or selector.dcc or caller.instance_id not in (None, host.id):
             return None
@@ -161,15 +166,16 @@ class Registry:
     def _visible(self, host: Instance) -> list[Tool]:
         return [tool for tool in (host.toolset.tools.values() if host.toolset else ()) if not self._hidden(host, tool)]
 
-    def _candidates(self) -> list[Json]:
-        return [host.candidate() for host in self.hosts.values()]
+    def _candidates(self, caller: Caller) -> list[Json]:
+        return [host.candidate() for host in self.reached_by(caller)]
 
-    def _absent(self, prefix: str) -> BusError:
+    def _absent(self, prefix: str, caller: Caller) -> BusError:
         for target, reason in self._departed.values():
-            if target.instance_id.startswith(prefix):
+            if target.instance_id.startswith(prefix) and caller.grant.reaches(target.dcc_type):
                 return offline(target, reason)
         message = f"No instance's id starts with {prefix!r}. Search again: a DCC gets a new id each time it starts."
-        return BusError("instance-offline", message, previous_status="never-registered", candidates=self._candidates())
+        candidates = self._candidates(caller)
+        return BusError("instance-offline", message, previous_status="never-registered", candidates=candidates)
 
     def unknown_tool(self, slug: str, name: str, hosts: list[Instance]) -> BusError:
         slugs: dict[str, str] = {}

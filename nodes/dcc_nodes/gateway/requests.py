@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway import limits
+from dcc_nodes.gateway.grants import OWNER, Grant
 
 if TYPE_CHECKING:
     from dcc_nodes.gateway.questions import Question
@@ -45,6 +46,8 @@ class Caller:
     interrupts: bool = (
         False  # Whether leaving also cancels a tool that has started. A waiting call is always withdrawn.
     )
+    grant: Grant = OWNER  # Its principal is the one above.
+    base_url: str | None = None  # How it reached the gateway, if not over loopback.
 
 
 class AgentContext(Struct, frozen=True):
