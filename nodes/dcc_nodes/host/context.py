@@ -31,6 +31,7 @@ class Work:
     answer: Answer
     answered: threading.Event  # What a worker's thread waits on.
     logged = 0
+    began = 0.0  # By `time.perf_counter`.
 
     def __init__(
         self, call_id: str, call: dict[str, Any], report: Callable[[Work, dict[str, Any] | None], None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import uuid
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from dcc_bus.errors import BusError
 from dcc_nodes.host.application import Undo, UndoRefused
@@ -14,12 +14,18 @@ from dcc_nodes.host.results import skill_error, skill_success
 MAX_STEPS = 256  # No application here keeps a deeper history by default.
 
 
+class Step(NamedTuple):
+    label: str
+    caller: str
+    call_id: str
+
+
 class History:
     def __init__(self, undo: Undo | None, application: str) -> None:
         self._undo = undo
         self._application = application
-        self._steps: deque[tuple[str, str]] = deque(maxlen=MAX_STEPS)  # Label and caller.
-        self._ended: tuple[str, str] | None = None
+        self._steps: deque[Step] = deque(maxlen=MAX_STEPS)
+        self._ended: Step | None = None
         self._numbers = itertools.count(1)
         self._mark = uuid.uuid4().hex[:3]  # An earlier node in this process may have left steps behind.
 
@@ -30,16 +36,16 @@ class History:
         except UndoRefused as refusal:
             raise BusError("undo-unsupported", f"Nothing ran, since it could not be rolled back. {refusal}") from None
 
-    def begin(self, name: str, caller: str) -> tuple[str, str] | None:
+    def begin(self, name: str, caller: str, call_id: str) -> Step | None:
         """Open a step, and return what `end` needs."""
         if self._undo is None:
             return None
         self.settle()
         label = f"Agent: {name[:32]} #{self._mark}-{next(self._numbers)}"
         self._undo.begin(label)
-        return label, caller
+        return Step(label, caller, call_id)
 
-    def end(self, step: tuple[str, str] | None) -> None:
+    def end(self, step: Step | None) -> None:
         if step is not None:
             self._ended = step
 
@@ -47,24 +53,30 @@ class History:
         """Record the step that has ended. In a large scene this takes long, so the reply is sent first."""
         if self._ended is not None and self._undo is not None:
             step, self._ended = self._ended, None
-            self._undo.commit(step[0])
+            self._undo.commit(step.label)
             self._steps.append(step)
 
-    def undo(self, count: int, caller: str) -> dict[str, Any]:
-        """Revert the caller's last steps, and return a result envelope."""
+    def undo(self, count: int, caller: str, call_id: str | None = None) -> dict[str, Any]:
+        """Revert the caller's last steps, or the step of one call whoever made it. Return a result envelope."""
         if self._undo is None:
             return skill_error(f"This {self._application} host has no undo. Nothing was changed.", "undo_unsupported")
         self.settle()
         try:
-            applied = set(self._undo.still_applied([label for label, _ in self._steps]))
-            steps = [step for step in self._steps if step[0] in applied]
-            own = sum(owner == caller for _, owner in steps)
+            applied = set(self._undo.still_applied([step.label for step in self._steps]))
+            steps = [step for step in self._steps if step.label in applied]
+            if call_id is not None:
+                if all(step.call_id != call_id for step in steps):
+                    raise UndoRefused("That call's step has been undone, or is no longer in the history.")
+                if steps[-1].call_id != call_id:
+                    raise UndoRefused(f"A later step, {steps[-1].label!r}, has to be undone first.")
+                caller = steps[-1].caller
+            own = sum(step.caller == caller for step in steps)
             if own < count:
                 raise UndoRefused(f"Only {own} of your steps can be undone, not {count}.")
-            for label, owner in steps[-count:]:
+            for label, owner, _ in steps[-count:]:
                 if owner != caller:
                     raise UndoRefused(f"Another agent's later step, {label!r}, would be undone too.")
-            labels = [label for label, _ in steps[-count:]]
+            labels = [step.label for step in steps[-count:]]
             self._undo.revert(labels)
         except UndoRefused as refusal:
             return skill_error(

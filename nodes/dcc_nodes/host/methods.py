@@ -69,6 +69,7 @@ class Methods:
         self._declared = {entry["name"]: (entry, runner) for entry, runner in tools}
 
     def perform(self, work: Work) -> Steps:
+        work.began = time.perf_counter()
         if work.method == "run":
             return self._run(work)
         return self._batch(work) if work.method == "batch" else self._at_once(work)
@@ -119,7 +120,7 @@ class Methods:
     def _undo(self, work: Work) -> dict[str, Any]:
         self._refuse_if_paused()
         shown = self._begin("undo")
-        output = self._history.undo(work.params["steps"], work.params["caller"])
+        output = self._history.undo(work.params["steps"], work.params["caller"], work.params.get("call"))
         shown.end(output)
         return {"output": output}
 
@@ -171,7 +172,8 @@ class Methods:
     def _run(self, work: Work) -> Steps:
         call = work.params
         runner = self._runner(call)
-        step = self._history.begin(call["tool"].rpartition("__")[2], call["caller"]) if call["undoable"] else None
+        name = call["tool"].rpartition("__")[2]
+        step = self._history.begin(name, call["caller"], work.id) if call["undoable"] else None
         try:
             result = yield from self._run_tool(work, runner, call)
         finally:
@@ -188,7 +190,8 @@ class Methods:
         results: list[dict[str, Any]] = []
         with ExitStack() as scope:
             if work.params["undoable"]:
-                scope.callback(self._history.end, self._history.begin(f"{len(calls)} calls", work.params["caller"]))
+                step = self._history.begin(f"{len(calls)} calls", work.params["caller"], work.id)
+                scope.callback(self._history.end, step)
             watch = scope.enter_context(written_files.Watch(calls)) if atomic else None
             for call, runner in zip(calls, runners):
                 work.report(work, None)
