@@ -18,6 +18,7 @@ from dcc_mcp_core.dispatcher import ToolDispatcher
 from dcc_mcp_core.events import EventBus
 from dcc_mcp_core.registry import Handler, Json, ToolRegistry
 from dcc_mcp_core.server_handle import McpServerHandle, ServerMethods
+from dcc_nodes.host import findings
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.attach import SWITCH_VARIABLES, absolute, application_for, host_facts
 from dcc_nodes.host.skill_folders import SkillFolders
@@ -55,7 +56,12 @@ class McpHttpServer:
         """Return once the URL answers. While the server runs, a second call returns the same handle."""
         if self.handle is not None and self.is_running:
             return self.handle
-        application = application_for(self.create_application())
+        with findings.reporting("Call the server's start().", self._dcc or self.config.dcc_type):
+            application = application_for(self.create_application())
+        with findings.reporting("Call the server's start().", application.name, application.version):
+            return self._start(application)
+
+    def _start(self, application: Application) -> McpServerHandle:
         if application.has_main_thread_api and threading.current_thread() is not threading.main_thread():
             raise RuntimeError(f"In {application.name}, call start() on the main thread.")
         dcc, facts = application.name, self._facts(application.name)

@@ -75,11 +75,14 @@ class Shapes:
 
     def request(self, method: str, params: Json, caller: Caller, strict: bool = True) -> Awaitable[Json]:
         """As `Gateway.request`, for its methods and these."""
+        is_feedback = method == "checked_feedback"
+        if is_feedback and "schema_version" in params:
+            method = "finding"
         shape, handler = self.methods.get(method) or self._gateway.methods[method]
         try:
             parsed = requests.parse(params, shape, strict)
         except BusError as error:
-            raise BusError("invalid-feedback" if shape is FeedbackRequest else error.kind, error.message) from None
+            raise BusError("invalid-feedback" if is_feedback else error.kind, error.message) from None
         return handler(parsed, caller)
 
     def _ask(self, method: str, request: Struct, caller: Caller, **changes: Any) -> Awaitable[Json]:

@@ -10,6 +10,7 @@ from typing import Any, Iterable
 
 from dcc_bus import launch
 from dcc_bus.home import private_home
+from dcc_nodes.host import findings
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.detect import detect
 from dcc_nodes.host.handle import Handle
@@ -54,13 +55,15 @@ def attach(
     global _attached
     if _attached is not None and not _attached.closed:
         return _attached
-    application = application_for(app)
+    with findings.reporting("Call attach().", getattr(app, "name", app)):
+        application = application_for(app)
     dcc = application.name
-    facts = host_facts(dcc, display_name, job_recovery)
-    roots = functools.partial(discovery.search_paths, dcc, absolute(skill_paths), include_bundled)
-    methods = Methods(application, SkillFolders(dcc, roots))
-    node = HostNode(application, methods, facts, open_link or _link_for(dcc, start_daemon))
-    _attached = Handle(application, methods, node)
+    with findings.reporting("Call attach().", dcc, application.version):
+        facts = host_facts(dcc, display_name, job_recovery)
+        roots = functools.partial(discovery.search_paths, dcc, absolute(skill_paths), include_bundled)
+        methods = Methods(application, SkillFolders(dcc, roots))
+        node = HostNode(application, methods, facts, open_link or _link_for(dcc, start_daemon))
+        _attached = Handle(application, methods, node)
     return _attached
 
 

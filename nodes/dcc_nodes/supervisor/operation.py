@@ -17,7 +17,7 @@ from dcc_bus.client import Client
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_nodes.gateway import masking
-from dcc_nodes.supervisor import launches, plans, starting
+from dcc_nodes.supervisor import launches, plans, starting, watching
 from dcc_nodes.supervisor.launches import Json, Launch, Recovery
 from dcc_nodes.supervisor.plans import Blocked, Command
 
@@ -81,6 +81,8 @@ class Operation:
         try:
             return self._report("none", self._carry_out())
         except Blocked as block:
+            if self._launched and self._claim.launch and block.kind in ("adapter_bootstrap", "timeout"):
+                watching.note_failure(self._claim.launch, block.kind, block.message)  # The supervisor notes the rest.
             return self._report(block.kind, block.message)
         except KeyboardInterrupt:
             return self._report("cancelled", "Interrupted. An application that was launched goes on.")

@@ -63,6 +63,7 @@ def start(
             if is_over and launch.outcome is None:
                 cause = " ".join(launches.log_tail(operation_id)[-1:])
                 launch.outcome, launch.problem = "failed", f"its supervisor did not start. {cause}"
+                watching.note_failure(launch, "launch_failed", launch.problem)
         if launch.outcome is not None:
             raise Blocked("launch_failed", f"{command.argv[0]} was not run: {launch.problem or launch.outcome}")
         time.sleep(0.01)

@@ -17,8 +17,10 @@ import psutil
 from filelock import Timeout
 
 from dcc_bus import launch as daemon
+from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir, read_record
 from dcc_nodes.gateway import limits
+from dcc_nodes.host import findings
 from dcc_nodes.supervisor import launches
 from dcc_nodes.supervisor.launches import Launch, Run
 from dcc_nodes.supervisor.processes import identify
@@ -86,9 +88,15 @@ def _start(operation_id: str, order: Order) -> subprocess.Popen[bytes] | None:
             child = subprocess.Popen(order.argv, env=order.environment, cwd=launch.cwd, **streams, **_APART)
         except (OSError, ValueError) as error:
             launch.outcome, launch.problem = "failed", str(error)
+            note_failure(launch, "launch_failed", f"{order.argv[0]} was not run: {error}")
             return None
         launch.runs.append(Run(identify(child.pid), offset))
         return child
+
+
+def note_failure(launch: Launch, kind: str, message: str) -> None:
+    step = "Launch the application through the supervisor."
+    findings.failed_start(launch.dcc_type, launch.version, step, BusError(kind, message))
 
 
 def _order_of(run: Run) -> Order | None:
@@ -128,6 +136,8 @@ def _close_run(operation_id: str, exit_code: int | None, can_restart: bool) -> L
         run.crashed = end == "crashed" and launch.outcome is None
         if run.crashed:
             run.log_tail = launches.log_tail(operation_id, run.log_offset)
+        if run.host is None and launch.outcome is None and end == "crashed":
+            note_failure(launch, "launch_failed", f"It ended with exit code {exit_code} before it joined the bus.")
         has_worked = not recovery.once_joined or any(each.host for each in launch.runs)
         if not (run.crashed and can_restart and has_worked and len(launch.runs) <= recovery.max_restarts):
             launch.outcome = launch.outcome or end
