@@ -17,6 +17,7 @@ from typing import Any
 
 from aiohttp import web
 
+from dcc_bridges.admin.routes import Admin
 from dcc_bridges.daemon import handover, memory
 from dcc_bridges.daemon.ports import InstancePorts
 from dcc_bridges.daemon.settings import Settings
@@ -92,10 +93,9 @@ class Daemon:
         admission = Admission(self._token, str(daemon_dir() / "token"), settings.require_token)
         self._edge = Edge(admission, Webhooks(self._gateway).receive)
         rest, mcp = Rest(self._gateway, self._edge, settings.response_format), Mcp(self._gateway, self._edge)
-        recording = self._traffic.routes if self._traffic else []
-        self._edge.open(
-            [*rest.routes(), *mcp.routes(), *recording, ("POST", handover.STOP_PATH, self._on_stop_request)]
-        )
+        served = [*rest.routes(), *(self._traffic.routes if self._traffic else [])]
+        served += Admin(self._gateway, self._edge, settings).routes(served)
+        self._edge.open([*mcp.routes(), *served, ("POST", handover.STOP_PATH, self._on_stop_request)])
 
     def stop(self) -> None:
         """Any thread, or a signal handler, may call this."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,6 +12,7 @@ from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import read_record
 
+_ADMIN_PATH = re.compile(r"(?!/(?:v1|mcp|docs|health|metrics|webhooks)(?:/|$))(?:/[\w-][\w.-]*)+", re.ASCII)
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(launch.NO, False)
 
 
@@ -52,6 +54,10 @@ class Settings:
     rate_limit_per_minute: int = _setting(
         0, "GATEWAY_RATE_LIMIT_PER_MINUTE", "Refuse calls beyond this rate. 0 sets no limit.", guards=True
     )
+    no_admin: bool = _setting(False, "NO_ADMIN", "Serve neither the admin page nor its API.")
+    admin_path: str = _setting("/admin", "ADMIN_PATH", "Where the admin page and its API are served.")
+    gateway_audit_dir: str = _setting("", "GATEWAY_AUDIT_DIR", "Also keep audit.jsonl and traces.jsonl here.")
+    gateway_audit_max_rows: int = _setting(5000, "GATEWAY_AUDIT_MAX_ROWS", "The most lines in each of those files.")
     traffic_capture: str = _setting("", "TRAFFIC_CAPTURE", "Record calls to jsonl:<path> or sqlite:<path>, or off.")
     traffic_config: str = _setting("", "TRAFFIC_CONFIG", "Record calls as this YAML file says, or off.")
     log_level: str = _setting(
@@ -85,7 +91,8 @@ def resolve(chosen: dict[str, Any] | None) -> Settings:
         if from_environment and not (chosen is None and field.metadata["guards"] and value):
             value = from_environment
         values[field.name] = _checked(field, (chosen or {}).get(field.name, value))
-    values["log_dir"] = values["log_dir"] and os.path.abspath(os.path.expanduser(values["log_dir"]))
+    for name in ("log_dir", "gateway_audit_dir"):
+        values[name] = values[name] and os.path.abspath(os.path.expanduser(values[name]))
     return Settings(**values | _traffic(values["traffic_capture"], values["traffic_config"], chosen is not None))
 
 
@@ -129,6 +136,8 @@ def _checked(field: dataclasses.Field[Any], given: Any) -> Any:
             raise ValueError(f"expected one of {', '.join(choices)}")
         if kind in (int, float) and not 0 <= value <= (65535 if field.name == "port" else 1 << 53):
             raise ValueError("out of range")
+        if field.name == "admin_path" and not _ADMIN_PATH.fullmatch(value := "/" + value.strip("/")):
+            raise ValueError("expected a path such as /admin, which no other route begins with")
     except (TypeError, ValueError) as error:
         names = f"--{field.name.replace('_', '-')} ({field.metadata['variable']})"
         raise BusError("bad-request", f"{given!r} is not a valid value for {names}: {error}.") from None
