@@ -49,7 +49,9 @@ KINDS = {
         {"headers": {}, "service_name": "dcc-mcp"},
         ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http"),
     ),
-    "sentry": Kind("Sentry", {"events": ["daemon.error", "instance.died"], "environment": "production"}, ("sentry_sdk",)),
+    "sentry": Kind(
+        "Sentry", {"events": ["daemon.error", "instance.died"], "environment": "production"}, ("sentry_sdk",)
+    ),
     "webhook": Kind("Webhook", {"events": _ALARMS, "headers": {}, "secret": ""}),
     "wecom": Kind("WeCom", {"events": _ALARMS, "template": "$event $dcc-type $tool-slug $error-kind\n$url"}),
 }

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 MAX_QUEUED = 2048
 TIMEOUT_SECS = 5
 RETRY_AFTER_SECS = (1, 4)
+NO_FIGURES = {"sent": 0, "failed": 0, "dropped": 0, "queued": 0, "last_sent_at": None}
 
 Send = Callable[[list[Any]], None]
 
@@ -70,9 +71,8 @@ class Outbox:
                 self._queue.clear()
             self._changed.notify()
 
-    def wait(self, seconds: float) -> bool:
-        """Return whether a closed outbox has finished."""
-        self._thread.join(seconds)
+    @property
+    def is_finished(self) -> bool:
         return not self._thread.is_alive()
 
     def figures(self) -> Json:

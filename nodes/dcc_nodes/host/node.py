@@ -320,7 +320,7 @@ def _step(work: Work) -> bytes | None:
     except StopIteration as end:
         work.result = end.value  # Freeing a large one takes a while, and can wait until it has been sent.
         try:
-            return wire.pack({"result": end.value}, plain)
+            return wire.pack({"result": end.value, "secs": time.perf_counter() - work.began}, plain)
         except Exception as error:
             return wire.pack({"result": unsendable(error)})
     except BusError as error:
