@@ -1,4 +1,4 @@
-"""`gateway daemon ...`: the operator's control of this machine's daemon."""
+"""`gateway ...`: the operator's control of this machine's daemon, put together with its tokens and the profiles."""
 
 import os
 from typing import Annotated, Any
@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from dcc_bridges.cli import profiles, tokens
 from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options
-from dcc_bridges.cli.invocation import Invocation, Json
+from dcc_bridges.cli.invocation import Invocation, Json, given
 from dcc_bridges.cli.terminal import complain, outline, verdict
 from dcc_bridges.daemon import control
 from dcc_bus import launch
@@ -28,12 +29,14 @@ class _TakesBooleanValues(TyperGroup):
 gateway = typer.Typer(
     name="gateway",
     cls=_TakesBooleanValues,
-    help="Start, stop and inspect this machine's daemon.",
+    help="Control this machine's daemon and its tokens, or choose another gateway.",
     no_args_is_help=True,
     add_completion=False,
 )
 daemon = typer.Typer(help="Start, stop and inspect this machine's daemon.", no_args_is_help=True)
 gateway.add_typer(daemon, name="daemon")
+gateway.add_typer(tokens.app, name="token")
+gateway.add_typer(profiles.app)
 
 
 @gateway.command(hidden=True)
@@ -100,7 +103,10 @@ def _check_port(port: int | None) -> None:
 
 
 def _finish(run: Invocation, report: Json) -> None:
-    run.finish(report, _show, report["healthy"])
+    remote = launch.running_endpoint().get("remote", {})
+    if "error" in remote:
+        report |= {"healthy": False, "error": remote["error"]}
+    run.finish(report | given(remote_url=remote.get("url")), _show, report["healthy"])
 
 
 def _show(report: Json) -> None:
@@ -109,4 +115,4 @@ def _show(report: Json) -> None:
         verdict(True, f"{action} at {report['url']}", f"version {report['version']}, pid {report['pid']}")
     else:
         complain(report.get("error") or {"message": "No daemon is running. Run `dcc-mcp-cli gateway daemon start`."})
-    outline({name: report[name] for name in ("mcp_url", "log", "settings") if report.get(name)})
+    outline({name: report[name] for name in ("mcp_url", "remote_url", "log", "settings") if report.get(name)})

@@ -1,5 +1,6 @@
 """One run of a command: its global options, its gateway, and its output."""
 
+import functools
 import json
 import math
 import os
@@ -11,6 +12,7 @@ import typer
 
 from dcc_bridges.cli import terminal
 from dcc_bridges.web.client import GatewayClient
+from dcc_bridges.web.profiles import Aim
 from dcc_bus.errors import BusError
 
 Json = dict[str, Any]
@@ -18,6 +20,14 @@ Format = Literal["json", "ndjson", "toon", "human"]
 Transport = Literal["auto", "rest", "mcp"]
 
 MAX_SECONDS = 7 * 24 * 3600
+
+# Any other command acts on this machine, and so refuses to run while another gateway is aimed at.
+_USE_ANY_GATEWAY = {
+    *("list", "search", "describe", "call", "screenshot", "workflow", "read-resource", "prompt", "load-skill"),
+    *("reload-skills", "wait-ready", "stop-instance", "health", "stats", "smoke", "feedback"),
+    *("gateway register", "gateway list", "gateway set", "gateway remove"),
+}
+_HARMLESS_HERE = {"doctor", "dcc-types", "lint", "skill"}
 
 DccType = Annotated[str | None, typer.Option("--dcc-type", "--dcc", metavar="DCC", help="Only this application.")]
 InstanceId = Annotated[str | None, typer.Option(metavar="ID", help="Only this instance: its id, or the start of it.")]
@@ -36,25 +46,59 @@ def given(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def keep_to_aim(command: Any) -> None:
+    """Have a command check, once all its options are read, that it can act where it is aimed."""
+    invoke = command.invoke
+
+    def checked(ctx: Any) -> Any:
+        ctx.obj.check_aim(ctx.command_path.split()[1:])
+        return invoke(ctx)
+
+    if not getattr(command, "commands", None):
+        command.invoke = checked
+
+
 class Invocation:
     def __init__(self) -> None:
         self.output: Format = "human" if sys.stdout.isatty() else "json"
         self.transport: Transport = "auto"
-        self.base_url: str | None = None
+        self.profile: str | None = None
+        self._base_url: str | None = None
         self.agent_session_id: str | None = None
         self.no_auto_gateway = False
         self.interruption = BusError("interrupted", "Interrupted.")  # What to say if Ctrl+C comes now.
         self._gateway: GatewayClient | None = None
+
+    @functools.cached_property
+    def aim(self) -> Aim:
+        is_flag = self._base_url != os.environ.get("DCC_MCP_BASE_URL")  # The parser has read the variable too.
+        return Aim(self.profile, self._base_url if is_flag else None)
+
+    @property
+    def base_url(self) -> str | None:
+        return self.aim.url
+
+    @base_url.setter
+    def base_url(self, url: str) -> None:
+        self._base_url = url
 
     @property
     def gateway(self) -> GatewayClient:
         return self._gateway or self.connect(self.base_url)
 
     def connect(self, url: str | None, may_start: bool = True) -> GatewayClient:
-        start = may_start and not self.no_auto_gateway
-        token = os.environ.get("DCC_MCP_GATEWAY_TOKEN", "").strip()
-        self._gateway = GatewayClient.at(url, token, start) if url else GatewayClient.local(start)
+        """None is this machine's daemon. A profile's token is used only with that profile's own address."""
+        aim = Aim("local") if url is None else self.aim if url == self.aim.url else Aim(base_url=url)
+        self._gateway = aim.client(may_start and not self.no_auto_gateway)
         return self._gateway
+
+    def check_aim(self, words: list[str]) -> None:
+        if {words[0], " ".join(words[:2])} & _USE_ANY_GATEWAY or self.aim.is_local:
+            return
+        fact = f"`{' '.join(words)}` works on this machine only, not on {self.aim.name or self.aim.url}."
+        if words[0] not in _HARMLESS_HERE:
+            raise BusError("usage", f"{fact} Run it there, or add `--gateway local`.")
+        terminal.say(fact, err=True)
 
     def ask(self, verb: str, path: str, body: Json | None = None, timeout: float = 60) -> Json:
         gateway = self.gateway

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +23,7 @@ Session = Annotated[str | None, typer.Option(help="Only the frames with this ses
 def replay(
     file: Path,
     target: Annotated[
-        str | None, typer.Option(help="A gateway; by default this user's. Its token: DCC_MCP_GATEWAY_TOKEN.")
+        str | None, typer.Option(help="A gateway; by default the active one. Its token: DCC_MCP_GATEWAY_TOKEN.")
     ] = None,
     session: Session = None,
     mode: Annotated[
@@ -41,17 +40,13 @@ def replay(
     format: Format = "auto",
 ) -> None:
     """Send a recording's requests again. Exits with 1 at the first mismatch, or 2 if nothing could be sent."""
-    from dcc_bridges.web.client import GatewayClient
+    from dcc_bridges.web.profiles import Aim
     from dcc_capture.traffic import frames
     from dcc_capture.traffic.replay import Replay
 
     def work() -> Json:
         plan = Replay(frames.read(file, format, session), skip_incomplete)
-        if target is None:
-            gateway = GatewayClient.local(start=False)
-        else:
-            token = os.environ.get("DCC_MCP_GATEWAY_TOKEN", "").strip()
-            gateway = GatewayClient.at(target.rstrip("/").removesuffix("/mcp"), token, start=False)
+        gateway = Aim(base_url=target and target.rstrip("/").removesuffix("/mcp")).client(start=False)
 
         def post(method: str, body: Json) -> tuple[int, Json]:
             status, _, content = gateway.while_alive(

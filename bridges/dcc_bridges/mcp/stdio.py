@@ -20,13 +20,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
-from urllib.parse import quote, urlsplit
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote
 
 from dcc_bridges.encoding import from_json, to_json
 from dcc_bridges.mcp import protocol
 from dcc_bridges.mcp.protocol import Json, Message, RpcError
-from dcc_bus import launch
+from dcc_bridges.web.profiles import Aim
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.limits import MAX_REQUEST_BYTES
 
@@ -44,16 +44,15 @@ _BROKEN = (OSError, http.client.HTTPException)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
-class Connection(http.client.HTTPConnection):
-    token = ""
-
-    def credentials(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.token}"}
+class Connection(NamedTuple):
+    http: http.client.HTTPConnection
+    headers: dict[str, str]  # With the token.
+    prefix: str  # Of each path, behind a proxy.
 
     def is_stale(self) -> bool:
         """Between requests, a connection has something to read only if the daemon has closed it."""
         with _Selector() as selector:
-            selector.register(self.sock, selectors.EVENT_READ)
+            selector.register(self.http.sock, selectors.EVENT_READ)
             return bool(selector.select(0))
 
 
@@ -85,11 +84,12 @@ class Exchange:
         with self.lock, suppress(OSError):
             self.cancelled = True
             if self.sock is not None:
-                self.sock.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(self.sock, socket.SHUT_RDWR)  # Beneath TLS, which another thread is reading.
 
 
 class Relay:
-    def __init__(self, output: BinaryIO, instance_id: str | None) -> None:
+    def __init__(self, output: BinaryIO, instance_id: str | None, aim: Aim) -> None:
+        self._aim = aim
         self._output = output
         self._path = f"/mcp/{quote(instance_id, safe='')}" if instance_id else "/mcp"
         self._headers = {
@@ -127,8 +127,9 @@ class Relay:
         if self._was_asked:  # Or a tool would hold its host until its question expired.
             with suppress(BusError, *_BROKEN):
                 connection = self._connect(start=False)
-                connection.request("DELETE", self._path, headers=self._headers | connection.credentials())
-                connection.getresponse()
+                path, headers = connection.prefix + self._path, connection.headers | self._headers
+                connection.http.request("DELETE", path, headers=headers)
+                connection.http.getresponse()
 
     def _take(self, exchange: Exchange) -> None:
         if exchange.line is not None:
@@ -204,8 +205,10 @@ class Relay:
                         self._write(text)
                     opened = True
                     self._watch_tried.set()
-            except (BusError, *_BROKEN):
-                if not opened and exchange.line is not None:
+            except (BusError, *_BROKEN) as error:
+                is_refused = isinstance(error, BusError) and error.kind == "unauthorized"
+                if is_refused or (not opened and exchange.line is not None):
+                    self._watch_tried.set()
                     raise
                 opened = True
                 self._watch_tried.set()
@@ -233,12 +236,13 @@ class Relay:
             return
         connection, reusable = self._connect(start), False
         try:
-            if not exchange.hold(connection.sock):
+            if not exchange.hold(connection.http.sock):
                 return
-            headers = self._headers | self._era_headers(exchange.message) | connection.credentials()
+            headers = connection.headers | self._headers | self._era_headers(exchange.message)
             exchange.sent = True
-            connection.request("GET" if exchange.line is None else "POST", self._path, exchange.line, headers)
-            response = connection.getresponse()
+            verb = "GET" if exchange.line is None else "POST"
+            connection.http.request(verb, connection.prefix + self._path, exchange.line, headers)
+            response = connection.http.getresponse()
             if session := response.getheader(protocol.SESSION_HEADER):
                 self._session = {protocol.SESSION_HEADER: session}
             if response.getheader("Content-Type", "").startswith("text/event-stream"):
@@ -255,7 +259,7 @@ class Relay:
             if exchange.hold(None) and reusable and len(self._idle) < MAX_IDLE_CONNECTIONS:
                 self._idle.append(connection)
             else:
-                connection.close()
+                connection.http.close()
 
     def _era_headers(self, message: Message | None) -> dict[str, str]:
         if message is None or protocol.VERSION_KEY not in message.meta:
@@ -265,24 +269,18 @@ class Relay:
     def _connect(self, start: bool) -> Connection:
         with suppress(IndexError):
             while (connection := self._idle.pop()).is_stale():
-                connection.close()
+                connection.http.close()
             return connection
         deadline = time.monotonic() + CONNECT_SECS
         while True:
             with self._starting:
-                endpoint = launch.ensure_daemon() if start else launch.running_endpoint()
-            if not endpoint:
-                raise BusError("not-ready", "The daemon is not running.")
-            connection = Connection(urlsplit(endpoint["url"]).netloc, timeout=SILENCE_SECS)
-            connection.token = endpoint["token"]
+                gateway = self._aim.client(start)
             try:
-                connection.connect()
+                return Connection(gateway.connect(SILENCE_SECS), gateway.headers, gateway.address.path)
             except OSError:  # The daemon is on its way out, or its successor is not listening yet.
                 if time.monotonic() > deadline:
                     raise
-                time.sleep(0.02)
-            else:
-                return connection
+                time.sleep(0.02 if gateway.is_local else REOPEN_SECS)
 
     def _fail(self, exchange: Exchange, error: BusError) -> None:
         if exchange.cancelled:
@@ -317,10 +315,11 @@ def _failure(body: Json, error: BusError) -> Json:
     return {"jsonrpc": "2.0", "id": body["id"], "result": result}
 
 
-def run(instance_id: str | None) -> None:
+def run(instance_id: str | None, profile: str | None = None, base_url: str | None = None) -> None:
+    aim = Aim(profile, base_url)
     level = logging.getLevelNamesMapping().get(os.environ.get("DCC_MCP_LOG_LEVEL", "").upper(), logging.WARNING)
     logging.basicConfig(level=level, stream=sys.stderr)
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # Nothing else can print into the protocol.
     with suppress(KeyboardInterrupt):
-        Relay(output, instance_id).serve(sys.stdin.buffer)
+        Relay(output, instance_id, aim).serve(sys.stdin.buffer)
     os._exit(0)  # A worker may be waiting for the daemon to start. Closing its connection is all that is left to do.

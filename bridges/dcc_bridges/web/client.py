@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import http.client
+import ipaddress
 import json
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -24,13 +27,18 @@ Reply = tuple[int, http.client.HTTPMessage, bytes]
 
 
 class GatewayClient:
-    def __init__(self, url: str, token: str | None = None, is_local: bool = True) -> None:
+    def __init__(self, url: str, token: str | None = None, is_local: bool = True, ca_file: str | None = None) -> None:
         self.url = url.rstrip("/")
         self.is_local = is_local
         self.headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        self.address = address = _parse(self.url)
+        self._ca_file = ca_file or None
         if token:
+            if address.scheme == "http" and not _is_loopback(address.hostname or ""):
+                raise BusError("bad-request", f"A token is never sent in clear to {address.netloc}. Use https://.")
+            if not (token.isascii() and token.isprintable()):
+                raise BusError("bad-request", "The token has characters that HTTP forbids.")
             self.headers["Authorization"] = f"Bearer {token}"
-        self._address = _parse(self.url)
 
     @classmethod
     def local(cls, start: bool = True) -> GatewayClient:
@@ -41,9 +49,30 @@ class GatewayClient:
         return cls(endpoint["url"], endpoint["token"])
 
     @classmethod
-    def at(cls, url: str, token: str | None = None, start: bool = True) -> GatewayClient:
+    def at(cls, url: str, token: str | None = None, start: bool = True, ca_file: str | None = None) -> GatewayClient:
         """Return a client for an address. `token` is for other gateways, which never see the local daemon's."""
-        return cls.local(start) if _names_local_daemon(_parse(url)) else cls(url, token, is_local=False)
+        return cls.local(start) if cls.is_local_daemon(url) else cls(url, token, False, ca_file)
+
+    @staticmethod
+    def is_local_daemon(url: str) -> bool:
+        return _names_local_daemon(_parse(url))
+
+    def connection(self, timeout: float | None) -> http.client.HTTPConnection:
+        """Not yet connected. It follows no redirect, so a token reaches only this address."""
+        if self.address.scheme == "http":
+            return http.client.HTTPConnection(self.address.netloc, timeout=timeout)
+        return http.client.HTTPSConnection(self.address.netloc, timeout=timeout, context=_trust(self._ca_file))
+
+    def connect(self, timeout: float | None) -> http.client.HTTPConnection:
+        connection = self.connection(CONNECT_TIMEOUT_SECS)
+        try:
+            connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            cure = "Give the studio's authority with `gateway register --ca-file`, or DCC_MCP_GATEWAY_CA_FILE."
+            message = f"The certificate of {self.address.netloc} is not trusted ({error.verify_message}). {cure}"
+            raise BusError("untrusted-certificate", message) from None
+        connection.sock.settimeout(timeout)
+        return connection
 
     def request(
         self, verb: str, path: str, body: Any = None, timeout: float | None = CONNECT_TIMEOUT_SECS
@@ -58,7 +87,7 @@ class GatewayClient:
             return answer
         if isinstance(answer, dict) and isinstance(answer.get("error"), dict):
             raise BusError.from_dict(answer["error"])
-        message = f"{self._address.netloc} answered with status {status}, and is no gateway. {self._cure()}"
+        message = f"{self.address.netloc} answered with status {status}, and is no gateway. {self._cure()}"
         raise BusError("link-lost", message, _may_run_a_tool(path))
 
     def exchange(
@@ -70,14 +99,11 @@ class GatewayClient:
         headers: dict[str, str] | None = None,
     ) -> Reply:
         """Send one request, and return the reply's status, headers and bytes."""
-        address = self._address
-        kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+        address = self.address
         payload = None if body is None else json.dumps(body).encode()
         started: bool | str = False
         try:
-            with closing(kind(address.netloc, timeout=CONNECT_TIMEOUT_SECS)) as connection:
-                connection.connect()
-                connection.sock.settimeout(timeout)
+            with closing(self.connect(timeout)) as connection:
                 started = _may_run_a_tool(path)
                 connection.request(verb, address.path + path, payload, self.headers | (headers or {}))
                 response = connection.getresponse()
@@ -123,6 +149,21 @@ class GatewayClient:
                 "Run `dcc-mcp-cli gateway daemon restart`; if another program has the port, set DCC_MCP_GATEWAY_PORT."
             )
         return "Check the address, and start or restart the gateway there; if another program has the port, stop it."
+
+
+@functools.cache
+def _trust(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise BusError("bad-request", f"Cannot read PEM certificates from {ca_file}: {error}") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _may_run_a_tool(path: str) -> bool | str:

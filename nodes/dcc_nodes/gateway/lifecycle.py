@@ -63,7 +63,7 @@ class Lifecycle:
     async def admit_launch(self, request: LaunchRequest, caller: Caller) -> Json:
         async def admit(record: Record) -> Json:
             record.target = Target(request.dcc_type)
-            self._gateway.policy.check_edit(request.dcc_type, "", START)
+            self._gateway.policy.check_edit(request.dcc_type, "", START, caller.grant)
             return {"operation_id": str(uuid.uuid4())}
 
         return await self._gateway.calls.perform(START, request, caller, admit)
@@ -82,7 +82,7 @@ class Lifecycle:
                 raise
         launch = await self._launch_of(instance_id)
         dcc = host.dcc if host else launch.dcc_type if launch else ""
-        if not self._gateway.policy.allows_dcc(dcc) or caller.dcc not in (None, dcc):
+        if not self._gateway.policy.allows_dcc(dcc) or caller.dcc not in (None, dcc) or not caller.grant.reaches(dcc):
             raise self._gateway.policy.denial("dcc-allowlist", "describe", dcc, instance_id)
         facts = {"instance_id": instance_id, "dcc_type": dcc}
         if launch is not None:
@@ -99,7 +99,7 @@ class Lifecycle:
             launch = await asyncio.to_thread(launches.read, request.operation_id)
             host = gateway.registry.get((launch.runs[-1].instance_id or "") if launch.runs else "")
             record.target = host.target if host else Target(launch.dcc_type)
-        gateway.policy.check_edit(record.target.dcc_type, record.target.instance_short, STOP)
+        gateway.policy.check_edit(record.target.dcc_type, record.target.instance_short, STOP, caller.grant)
         if launch is None:
             raise _refusal("not-owned", "start-instance did not launch this application, so only its user closes it.")
         _check_guards(request, launch)

@@ -106,6 +106,7 @@ class Loader:
             raise BusError("ambiguous", f"Several hosts fit. Give an instance_id: {listing}.", candidates=candidates)
         for host, skill in found:
             reason = "read-only" if self._policy.read_only else self._policy.hides_skill(host.dcc, skill.name)
+            reason = reason or ("token-read-only" if caller.grant.read_only else None)
             if reason is not None:
                 raise self._policy.denial(reason, operation, host.dcc, skill.name)
         return hosts[0], [skill for _, skill in found]

@@ -50,15 +50,15 @@ class Overview:
             "version": __version__,
             "scene": None,
             "documents": [],
-            "capabilities": {"read_only": self._policy.read_only},
+            "capabilities": {"read_only": self._policy.read_only or caller.grant.read_only},
             **self._counts(hosts),
             "live_instance_count": sum(host.linked for host in hosts),
-            "instances": [host.row(self._base_url) for host in hosts],
+            "instances": [host.row(caller.base_url or self._base_url) for host in hosts],
         }
 
     async def _instance_context(self, request: Selector, caller: Caller) -> Json:
         host = self._one_host(request, caller)
-        return host.row(self._base_url) | {"dcc": host.dcc, **self._counts([host])}
+        return host.row(caller.base_url or self._base_url) | {"dcc": host.dcc, **self._counts([host])}
 
     async def _list_tools(self, request: ToolListing, caller: Caller) -> Json:
         hosts = await self._registry.settled(request, caller, patience=1)

@@ -48,6 +48,7 @@ class Caller:
     )
     grant: Grant = OWNER  # Its principal is the one above.
     base_url: str | None = None  # How it reached the gateway, if not over loopback.
+    record: Any = None  # Of its latest call, for an edge to name the trace.
 
 
 class AgentContext(Struct, frozen=True):

@@ -92,6 +92,16 @@ class Runs:
         status = self.status(run_id, caller)
         return status | {"cancelled": status["status"] == "cancelled"}
 
+    def cancel_all_of(self, principal: str) -> None:
+        async def cancel(run: Run) -> None:
+            with suppress(BusError):  # The store has logged it, and each further step would be refused.
+                await run.cancel()
+
+        for run in self.active.values():
+            if run.record.origin.principal == principal and run.record.completed_at is None:
+                self._tasks.add(task := asyncio.create_task(cancel(run)))
+                task.add_done_callback(self._tasks.discard)
+
     async def resume(self, run_id: str, force: list[str], caller: Caller, home: Instance | None) -> bool:
         async def once() -> bool:
             async with self._one_at_a_time:
@@ -184,7 +194,7 @@ class Runs:
         """Against the hosts that are open now. A step for one that is not is checked when its turn comes."""
         if not step.tool or "." in step.tool:
             return None
-        hosts = [host for host in self._gateway.registry.hosts.values() if step.dcc in (None, host.dcc)]
+        hosts = [host for host in self._gateway.registry.reached_by(record.caller()) if step.dcc in (None, host.dcc)]
         hosts = [host for host in hosts if step.dcc or record.hosts.get("", host.id) == host.id]
         if not hosts or not all(host.toolset for host in hosts):
             return None

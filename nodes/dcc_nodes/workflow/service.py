@@ -115,6 +115,7 @@ class Service:
 
     async def approve_workflow(self, request: workflows.ApproveRequest, caller: Caller) -> Json:
         async def decide(record: Record) -> Json:
+            caller.grant.require("approve")
             _, run = self.runs.find(request.workflow_id, caller)
             if run is None:
                 raise BusError("not-found", "The run has ended, and waits for no approval.")
@@ -145,7 +146,7 @@ class Service:
         tool = Tool(f"workflow__{name}", name, "workflow", "")
 
         def checked(record: Record) -> Awaitable[Json]:
-            self._gateway.policy.check_own_tool(tool)
+            self._gateway.policy.check_own_tool(tool, caller.grant)
             return work(record)
 
         return self._gateway.calls.perform(tool, request, caller, checked)
@@ -201,7 +202,8 @@ class Service:
         clock = asyncio.get_running_loop().time
         deadline = clock() + seconds
         while run is not None and not run.has_ended:
-            if run.gates and not (caller.on_question and await self._ask_user(run, call, caller)):
+            may_approve = caller.on_question and "approve" in caller.grant.rights
+            if run.gates and not (may_approve and await self._ask_user(run, call, caller)):
                 return
             if clock() >= deadline:
                 return

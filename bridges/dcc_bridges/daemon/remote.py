@@ -1,0 +1,125 @@
+"""The port for other machines: its settings, and the listener. Only a daemon that has one imports this."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import ipaddress
+import logging
+import os
+import socket
+import ssl
+from typing import TYPE_CHECKING
+
+from dcc_bus import launch
+from dcc_bus.errors import BusError
+from dcc_nodes.gateway import tokens
+
+if TYPE_CHECKING:
+    from dcc_bridges.daemon.settings import Settings
+    from dcc_bridges.web.connection import Connection
+    from dcc_bridges.web.edge import Edge
+
+log = logging.getLogger(__name__)
+
+TOKEN_WITHIN_SECS = 10
+MAX_STRANGERS = 256  # Connections that have shown no token yet. The oldest makes room.
+
+
+def check(settings: Settings) -> None:
+    """Tell an operator what would keep the port shut, before the running daemon is disturbed."""
+    _tls(settings)
+    if not tokens.read():
+        raise _refusal("Other machines need a token. Run `dcc-mcp-cli gateway token create NAME` first.")
+    if settings.advertise_mdns:
+        from dcc_bridges.daemon import mdns
+
+        mdns.require()
+    is_ours = launch.running_endpoint().get("remote", {}).get("port") == settings.remote_port
+    _bind(settings.host, 0 if is_ours else settings.remote_port).close()
+
+
+class RemotePort:
+    def __init__(self, settings: Settings, edge: Edge, named: tokens.Tokens) -> None:
+        from dcc_bridges.web.admission import RemoteAdmission
+
+        self._edge, self._settings = edge, settings
+        self._tls = _tls(settings)
+        self._listener = _bind(settings.host, settings.remote_port)
+        listed = [name.strip().lower().rstrip(".") for name in settings.public_hosts.split(",") if name.strip()]
+        machine = socket.gethostname().lower()
+        names = [*listed, machine, f"{machine.partition('.')[0]}.local", settings.host.lower(), "localhost"]
+        self._admission = RemoteAdmission(named, frozenset(names))
+        self._strangers: dict[Connection, asyncio.TimerHandle] = {}
+        self._advertising: asyncio.Task[None] | None = None
+        self.address, self.port = self._listener.getsockname()[:2]
+        self.name = (
+            listed[0] if listed else machine if ipaddress.ip_address(self.address).is_unspecified else settings.host
+        )
+        host = f"[{self.name}]" if ":" in self.name else self.name
+        self.url = f"{'https' if self._tls else 'http'}://{host}:{self.port}"
+
+    async def accept(self) -> None:
+        self._accepting = await asyncio.get_running_loop().create_server(
+            self._new_connection,
+            sock=self._listener.dup(),
+            backlog=1024,
+            ssl=self._tls,
+            ssl_handshake_timeout=self._tls and TOKEN_WITHIN_SECS,
+        )
+        if self._settings.advertise_mdns and self._advertising is None:
+            from dcc_bridges.daemon import mdns
+
+            self._advertising = asyncio.create_task(mdns.advertise(self.address, self.port, self.url))
+
+    def pause(self) -> None:
+        self._accepting.close()
+
+    async def close(self) -> None:
+        self._listener.close()
+        if self._advertising is not None:
+            self._advertising.cancel()
+            await asyncio.wait([self._advertising])
+
+    def _new_connection(self) -> Connection:
+        """Strangers must not use up the descriptors that hosts and the owner need."""
+        connection = self._edge.new_connection(admission=self._admission)
+        if len(self._strangers) >= MAX_STRANGERS:
+            self._drop_if_stranger(next(iter(self._strangers)))
+        loop = asyncio.get_running_loop()
+        self._strangers[connection] = loop.call_later(TOKEN_WITHIN_SECS, self._drop_if_stranger, connection)
+        return connection
+
+    def _drop_if_stranger(self, connection: Connection) -> None:
+        self._strangers.pop(connection).cancel()
+        if not connection.has_shown_token:
+            connection.force_close()
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.tls_cert:
+        if settings.behind_tls_proxy:
+            return None
+        advice = "Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy in front ends TLS."
+        raise _refusal(f"On {settings.host}, tokens would cross the network in clear. {advice}")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:  # Without a password, OpenSSL would ask for one on a terminal that the daemon lacks.
+        context.load_cert_chain(settings.tls_cert, settings.tls_key or None, password="")
+    except OSError as error:
+        files = " and ".join(filter(None, (settings.tls_cert, settings.tls_key)))
+        raise _refusal(f"Cannot read a PEM certificate and its unencrypted key from {files}: {error}") from None
+    return context
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=1024, dualstack_ipv6=host == "::")
+    except (OSError, ValueError, TypeError) as error:
+        code = getattr(error, "errno", None)
+        cause = os.strerror(code) if code in (errno.EADDRINUSE, errno.EADDRNOTAVAIL, errno.EACCES) else error
+        raise _refusal(f"Cannot listen on port {port} of {host}: {cause}. See --host and --remote-port.") from None
+
+
+def _refusal(message: str) -> BusError:
+    return BusError("bad-request", message)
