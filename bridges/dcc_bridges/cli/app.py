@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from dcc_bridges.cli.invocation import Format, Invocation, Transport
+from dcc_bridges.cli.invocation import Format, Invocation, Transport, keep_to_aim
 from dcc_bus import __version__
 from dcc_bus.errors import UNKNOWN, BusError
 
@@ -64,6 +64,7 @@ class LazyCommands(TyperGroup):
         command.params = [*command.params, *(param for param in self.params if param.name not in own)]
         for child in getattr(command, "commands", {}).values():
             self._with_global_options(child)
+        keep_to_aim(command)
         return command
 
 
@@ -90,6 +91,9 @@ app = typer.Typer(cls=LazyCommands, add_completion=False, context_settings={"hel
 @app.callback(no_args_is_help=True)
 def _root(
     output: Annotated[Format | None, _global(help="By default human on a terminal, and json otherwise.")] = None,
+    profile: Annotated[
+        str | None, _global("--gateway", metavar="PROFILE", help="A gateway from `gateway list`, or local.")
+    ] = None,
     base_url: Annotated[
         str | None,
         _global(envvar="DCC_MCP_BASE_URL", metavar="URL", help="Another gateway. Its token: DCC_MCP_GATEWAY_TOKEN."),

@@ -19,6 +19,7 @@ from aiohttp import web
 
 from dcc_bridges.admin.routes import Admin
 from dcc_bridges.daemon import handover, memory
+from dcc_bridges.daemon.guests import Guests
 from dcc_bridges.daemon.ports import InstancePorts
 from dcc_bridges.daemon.settings import Settings
 from dcc_bridges.mcp.http import Mcp
@@ -90,10 +91,11 @@ class Daemon:
             from dcc_bridges.daemon.traffic import Traffic
 
             self._traffic = Traffic(settings, self._gateway, self._token)
-        admission = Admission(self._token, str(daemon_dir() / "token"), settings.require_token)
+        self._guests, needs_token = Guests(self._gateway), settings.require_token or settings.behind_tls_proxy
+        admission = Admission(self._token, str(daemon_dir() / "token"), needs_token, self._guests.tokens)
         self._edge = Edge(admission, Webhooks(self._gateway).receive)
         rest, mcp = Rest(self._gateway, self._edge, settings.response_format), Mcp(self._gateway, self._edge)
-        served = [*rest.routes(), *(self._traffic.routes if self._traffic else [])]
+        served = [*rest.routes(), *self._guests.routes(), *(self._traffic.routes if self._traffic else [])]
         served += Admin(self._gateway, self._edge, settings).routes(served)
         self._edge.open([*mcp.routes(), *served, ("POST", handover.STOP_PATH, self._on_stop_request)])
 
@@ -106,14 +108,17 @@ class Daemon:
         while not self._stopping and not ((self._replaced or self._is_idle()) and await self._drain()):
             await asyncio.sleep(0.02 if self._replaced else 0.1)
             self._gateway.workflows.load_if_needed()
+            self._guests.tokens.refresh()
         if self._stopping:
             write_private(launch.STOPPED, "")
             self._accepting.close()
+            self._guests.pause()
             self._node.admitting.clear()
             self._gateway.turn_away()
             await _until(lambda: not self._requests_open(), STOP_GRACE_SECS)
         sweeping.cancel()
         await self._ports.close()
+        await self._guests.close()
         await self._registrations.close()
         self._node.close()
         await self._edge.close()
@@ -137,12 +142,13 @@ class Daemon:
         path = daemon_dir() / "bus.sock"
         use_ipc = self._settings.bus_transport == "auto" and ipc_works(path)
         bus = self._bus.bind_ipc(path) if use_ipc else self._bus.bind_tcp()
+        remote = self._guests.open(self._settings, self._edge)
         await self._accept()
         self._gateway.workflows.load_if_needed()
         self._ports = InstancePorts(self._gateway.registry, self._edge)
         gateway = self._gateway
         endpoint: dict[str, Any] = {"url": gateway.base_url, "token": self._token, "bus": bus, "epoch": gateway.epoch}
-        endpoint["guards_off"] = self._settings.guards_off()
+        endpoint |= remote | {"guards_off": self._settings.guards_off()}
         write_private(launch.ENDPOINT, json.dumps(endpoint | {"pid": os.getpid(), "version": __version__}, indent=2))
         (daemon_dir() / launch.STOPPED).unlink(missing_ok=True)
         log.info(
@@ -154,6 +160,7 @@ class Daemon:
         self._accepting = await self._loop.create_server(
             self._edge.new_connection, sock=self._listener.dup(), backlog=1024
         )
+        await self._guests.accept()
 
     def _requests_open(self) -> int:
         return self._edge.serving + self._node.serving
@@ -165,6 +172,7 @@ class Daemon:
             or self._node.clients
             or self._gateway.dispatcher.calls
             or (self._gateway.workflows.service and self._gateway.workflows.service.is_needed)
+            or self._settings.is_remote
             or edge.serving
             or edge.listening
         ):
@@ -182,6 +190,7 @@ class Daemon:
             return False
         began = time.monotonic()
         self._accepting.close()
+        self._guests.pause()
         self._edge.closing = True
         self._node.admitting.clear()
         if await _until(drained, DRAIN_SECS):

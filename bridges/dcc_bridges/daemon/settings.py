@@ -29,6 +29,15 @@ def _allow_list(variable: str, what: str) -> Any:
 @dataclass(frozen=True)
 class Settings:
     port: int = _setting(9765, "GATEWAY_PORT", "The HTTP port on 127.0.0.1. 0 picks a free one.")
+    host: str = _setting("127.0.0.1", "GATEWAY_HOST", "Also listen here, for named tokens alone. Needs TLS.")
+    remote_port: int = _setting(19293, "GATEWAY_REMOTE_PORT", "The port on --host. 0 picks a free one.")
+    tls_cert: str = _setting("", "GATEWAY_TLS_CERT", "The PEM certificate chain for --host.")
+    tls_key: str = _setting("", "GATEWAY_TLS_KEY", "Its unencrypted PEM key, if that is in another file.")
+    behind_tls_proxy: bool = _setting(
+        False, "GATEWAY_BEHIND_TLS_PROXY", "A proxy ends TLS for --host. Implies --require-token.", guards=True
+    )
+    public_hosts: str = _setting("", "GATEWAY_PUBLIC_HOSTS", "The DNS names that clients use, separated by commas.")
+    advertise_mdns: bool = _setting(False, "ADVERTISE_MDNS", "Announce --host on the local network.")
     gateway_persist: bool = _setting(False, "GATEWAY_PERSIST", "Keep running when idle.")
     gateway_idle_timeout_secs: float = _setting(
         30.0, "GATEWAY_IDLE_TIMEOUT_SECS", "Exit after this long with no host and no client. 0 never exits."
@@ -72,6 +81,10 @@ class Settings:
     log_max_size: int = _setting(10 << 20, "LOG_MAX_SIZE", "The bytes at which the log is rotated.")
     log_max_files: int = _setting(7, "LOG_MAX_FILES", "How many rotated logs to keep.")
 
+    @property
+    def is_remote(self) -> bool:
+        return self.host not in ("127.0.0.1", "localhost") or bool(self.tls_cert) or self.behind_tls_proxy
+
     def guards(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.metadata["guards"]}
 
@@ -91,8 +104,12 @@ def resolve(chosen: dict[str, Any] | None) -> Settings:
         if from_environment and not (chosen is None and field.metadata["guards"] and value):
             value = from_environment
         values[field.name] = _checked(field, (chosen or {}).get(field.name, value))
-    for name in ("log_dir", "gateway_audit_dir"):
+    for name in ("log_dir", "gateway_audit_dir", "tls_cert", "tls_key"):
         values[name] = values[name] and os.path.abspath(os.path.expanduser(values[name]))
+    if chosen is not None and (Settings(**values).is_remote or values["advertise_mdns"]):
+        from dcc_bridges.daemon import remote
+
+        remote.check(Settings(**values))
     return Settings(**values | _traffic(values["traffic_capture"], values["traffic_config"], chosen is not None))
 
 
@@ -134,7 +151,7 @@ def _checked(field: dataclasses.Field[Any], given: Any) -> Any:
         value: Any = to_boolean(str(given)) if kind is bool else str(given).lower() if choices else kind(given)
         if choices and value not in choices:
             raise ValueError(f"expected one of {', '.join(choices)}")
-        if kind in (int, float) and not 0 <= value <= (65535 if field.name == "port" else 1 << 53):
+        if kind in (int, float) and not 0 <= value <= (65535 if field.name.endswith("port") else 1 << 53):
             raise ValueError("out of range")
         if field.name == "admin_path" and not _ADMIN_PATH.fullmatch(value := "/" + value.strip("/")):
             raise ValueError("expected a path such as /admin, which no other route begins with")

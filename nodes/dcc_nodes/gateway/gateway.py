@@ -186,7 +186,7 @@ class Gateway:
         return audited
 
     async def _instances(self, request: Selector, caller: Caller) -> Json:
-        rows = [host.row(self.base_url) for host in self.registry.select(request, caller)]
+        rows = [host.row(caller.base_url or self.base_url) for host in self.registry.select(request, caller)]
         return {"total": len(rows), "by_source": {"bus": len(rows)}, "instances": rows}
 
     async def _ready(self, request: Selector, caller: Caller) -> Json:
@@ -204,7 +204,7 @@ class Gateway:
             "instances": rows,
         }
 
-    async def _health(self, *_: object) -> Json:
+    async def _health(self, _: object, caller: Caller) -> Json:
         failure = self.store.failure
         return {
             "ok": failure is None,
@@ -213,7 +213,7 @@ class Gateway:
             "bus_protocol": wire.VERSION,
             "pid": os.getpid(),
             "uptime_secs": round(time.monotonic() - self._started),
-            "read_only": self.policy.read_only,
+            "read_only": self.policy.read_only or caller.grant.read_only,
             **({} if failure is None else {"error": failure.to_dict()}),
         }
 
