@@ -21,7 +21,7 @@ MAX_TOTAL_BYTES = 2 << 30
 MAX_FILES = 5000
 ABANDONED_AFTER_SECS = 3600
 
-_URI = re.compile(r"artefact://sha256/([0-9a-f]{64})")
+URI = re.compile(r"artefact://sha256/([0-9a-f]{64})")
 
 
 class FileRef(NamedTuple):
@@ -38,7 +38,7 @@ class FileRef(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return _folder() / f"{self.digest.partition(':')[2]}.bin"
+        return folder() / f"{self.digest.partition(':')[2]}.bin"
 
 
 def put_bytes(
@@ -48,7 +48,7 @@ def put_bytes(
     if len(data) > MAX_TOTAL_BYTES:
         raise BusError("too-large", f"The artefact store holds at most {MAX_TOTAL_BYTES >> 20} MiB.")
     name, now = hashlib.sha256(data).hexdigest(), time.time()
-    uri, facts = f"artefact://sha256/{name}", _folder() / f"{name}.json"
+    uri, facts = f"artefact://sha256/{name}", folder() / f"{name}.json"
     try:
         expires = max(now + ttl_secs, facts.stat().st_mtime if facts.exists() else 0)
         ref = FileRef(uri, mime, len(data), f"sha256:{name}", display_name, _stamp(now), _stamp(expires))
@@ -57,15 +57,15 @@ def put_bytes(
         _replace(facts, json.dumps(ref.to_dict()).encode(), expires)
         _replace(ref.path, data, now)
     except OSError as error:
-        raise BusError("storage-failed", f"The artefact cannot be stored in {_folder()}: {error}") from None
+        raise BusError("storage-failed", f"The artefact cannot be stored in {folder()}: {error}") from None
     return ref
 
 
 def find(uri: str) -> FileRef:
-    name = _URI.fullmatch(uri)
+    name = URI.fullmatch(uri)
     if name is None:
         raise BusError("not-found", f"{uri[:100]!r} is not of the form artefact://sha256/<64 hex digits>.")
-    facts = _folder() / f"{name[1]}.json"
+    facts = folder() / f"{name[1]}.json"
     with suppress(FileNotFoundError):
         if facts.stat().st_mtime > time.time():
             return FileRef(**json.loads(facts.read_bytes()))
@@ -82,7 +82,7 @@ def get_bytes(uri: str) -> bytes:
 def sweep(room_for: int = 0, sparing: str = "") -> None:
     """Remove what has expired, then the oldest until the store is within its bounds."""
     now, stored, live = time.time(), [], set()
-    for entry in os.scandir(_folder()):
+    for entry in os.scandir(folder()):
         with suppress(FileNotFoundError):  # Another process may be sweeping too.
             name, _, kind = entry.name.partition(".")
             status = entry.stat()
@@ -95,17 +95,17 @@ def sweep(room_for: int = 0, sparing: str = "") -> None:
     total = room_for
     for count, (_, name, size) in enumerate(sorted(stored, reverse=True), 1):
         total += size if name != sparing and name in live else 0
-        expired = name not in live and not (_folder() / f"{name}.json").exists()
+        expired = name not in live and not (folder() / f"{name}.json").exists()
         if name != sparing and (expired or total > MAX_TOTAL_BYTES or count >= MAX_FILES):
             for kind in ("json", "bin"):
                 with suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is being read.
-                    (_folder() / f"{name}.{kind}").unlink()
+                    (folder() / f"{name}.{kind}").unlink()
 
 
-def _folder() -> Path:
-    folder = daemon_dir() / "artefacts"
-    folder.mkdir(exist_ok=True)
-    return folder
+def folder() -> Path:
+    path = daemon_dir() / "artefacts"
+    path.mkdir(exist_ok=True)
+    return path
 
 
 def _replace(path: Path, data: bytes, modified: float) -> None:

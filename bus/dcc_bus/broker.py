@@ -13,6 +13,7 @@ from dcc_bus.wire import GATEWAY, Message
 
 LOCAL = b""  # The link of the gateway, which shares the broker's process. ZeroMQ never gives out an empty id.
 MAX_TOPICS = 256
+FROM_ENROLLED = frozenset((wire.HELLO, wire.HEARTBEAT, wire.REPLY, wire.PROGRESS, wire.ARTEFACT, wire.GOODBYE))
 
 Delivery = Tuple[bytes, Message]
 
@@ -21,20 +22,24 @@ class Broker:
     def __init__(self) -> None:
         self._names: dict[bytes, str] = {LOCAL: GATEWAY}
         self._links: dict[str, bytes] = {GATEWAY: LOCAL}
+        self._keys: dict[bytes, str] = {}  # Empty for this user's own nodes.
         self._topics: dict[bytes, tuple[str, ...]] = {}
 
     def knows(self, link: bytes) -> bool:
         return link in self._names
 
-    def receive(self, link: bytes, frames: Sequence[bytes]) -> list[Delivery]:
+    def receive(self, link: bytes, frames: Sequence[bytes], key: str = "") -> list[Delivery]:
+        """`key` is that of an enrolled machine. The gateway gets it as the id of the hello."""
         try:
             message = wire.parse(frames)
         except BusError as error:
             mismatch = error.kind == "version-mismatch"
-            return self._refuse(
+            return self.refuse(
                 link, wire.version_mismatch(error.details["version"], wire.VERSION) if mismatch else error
             )
-        return self.route(link, message)
+        if key and message.kind not in FROM_ENROLLED:
+            return self.refuse(link, BusError("policy-denied", f"An enrolled machine sends no {message.kind}."))
+        return self.route(link, message._replace(id=key) if message.kind == wire.HELLO else message)
 
     def route(self, link: bytes, message: Message) -> list[Delivery]:
         kind, peer, message_id, body = message
@@ -42,7 +47,7 @@ class Broker:
         if sender is None:
             if kind == wire.HELLO:
                 return self._admit(link, message)
-            return [] if kind == wire.GOODBYE else self._refuse(link, BusError("link-lost", "Say hello first."))
+            return [] if kind == wire.GOODBYE else self.refuse(link, BusError("link-lost", "Say hello first."))
         delivered = Message(kind, sender, message_id, body)
         if kind == wire.PUBLISH:
             return self._fan_out(message_id, delivered)
@@ -58,9 +63,9 @@ class Broker:
         if kind == wire.GOODBYE:
             return self.drop(link, body)
         if kind == wire.HELLO:
-            return self._refuse(link, BusError("bad-request", "A socket says hello once. Open a new one."))
+            return self.refuse(link, BusError("bad-request", "A socket says hello once. Open a new one."))
         if peer != GATEWAY:
-            return self._refuse(link, BusError("policy-denied", f"Send {kind} to {GATEWAY!r}, not to {peer!r}."))
+            return self.refuse(link, BusError("policy-denied", f"Send {kind} to {GATEWAY!r}, not to {peer!r}."))
         return [(LOCAL, delivered)]
 
     def drop(self, link: bytes, farewell: bytes = wire.EMPTY) -> list[Delivery]:
@@ -68,18 +73,20 @@ class Broker:
         name = self._names.pop(link, None)
         if name is None:
             return []
-        del self._links[name]
+        del self._links[name], self._keys[link]
         self._topics.pop(link, None)
         return [(LOCAL, Message(wire.GOODBYE, name, "", farewell))]
 
     def _admit(self, link: bytes, hello: Message) -> list[Delivery]:
         name = hello.peer
         if not name or name == GATEWAY:
-            return self._refuse(link, BusError("bad-request", "A hello's peer field is the node's own, unique name."))
+            return self.refuse(link, BusError("bad-request", "A hello's peer field is the node's own, unique name."))
         deliveries = []
         if name in self._links:  # A node can notice a lost link before the broker does.
-            deliveries = self._refuse(self._links[name], BusError("link-lost", "A newer link took this name."))
-        self._names[link] = name
+            if self._keys[self._links[name]] != hello.id:
+                return self.refuse(link, BusError("policy-denied", "A node with another key has this name."))
+            deliveries = self.refuse(self._links[name], BusError("link-lost", "A newer link took this name."))
+        self._names[link], self._keys[link] = name, hello.id
         self._links[name] = link
         return [*deliveries, (LOCAL, hello)]
 
@@ -87,12 +94,12 @@ class Broker:
         topics = self._topics.get(link, ())
         if prefix not in topics:
             if len(topics) >= MAX_TOPICS:
-                return self._refuse(link, BusError("too-large", f"A node has at most {MAX_TOPICS} subscriptions."))
+                return self.refuse(link, BusError("too-large", f"A node has at most {MAX_TOPICS} subscriptions."))
             self._topics[link] = (*topics, prefix)
         return []
 
     def _fan_out(self, topic: str, message: Message) -> list[Delivery]:
         return [(link, message) for link, prefixes in self._topics.items() if topic.startswith(prefixes)]
 
-    def _refuse(self, link: bytes, error: BusError) -> list[Delivery]:
+    def refuse(self, link: bytes, error: BusError) -> list[Delivery]:
         return [(link, Message(wire.GOODBYE, GATEWAY, "", wire.pack({"error": error.to_dict()}))), *self.drop(link)]

@@ -26,7 +26,7 @@ NO = ("0", "false", "no", "off")
 # A DCC sets variables, such as PYTHONHOME and LD_LIBRARY_PATH, that break any other Python.
 INHERITED = re.compile(
     r"DCC_MCP_.*|LC_.*|XDG_.*|LANG|TZ|HOME|USER|LOGNAME|PATH|TMPDIR|TEMP|TMP"
-    r"|SYSTEMROOT|USERPROFILE|USERNAME|APPDATA|LOCALAPPDATA"
+    r"|SYSTEMROOT|USERPROFILE|USERNAME|APPDATA|LOCALAPPDATA|OTEL_EXPORTER_OTLP_.*|OTEL_SERVICE_NAME"
 )
 
 if sys.platform == "win32":
@@ -103,10 +103,12 @@ def spawn(
         record = {"python": sys.executable, "pythonpath": os.environ.get("PYTHONPATH", "")}
     elif not recorded:
         raise BusError("not-ready", "No daemon has run here yet. Run `dcc-mcp-cli setup` once.")
+    pythonpath = record["pythonpath"]
+    if module == "dcc_bridges.daemon":  # It starts in the installed code, which chooses among the staged updates anew.
+        staged = str(daemon_dir().parent / "updates") + os.sep
+        pythonpath = os.pathsep.join(each for each in pythonpath.split(os.pathsep) if not each.startswith(staged))
     environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
-    environment.update(
-        variables, DCC_MCP_HOME=str(daemon_dir().parent), PYTHONPATH=record["pythonpath"], PYTHONUTF8="1"
-    )
+    environment.update(variables, DCC_MCP_HOME=str(daemon_dir().parent), PYTHONPATH=pythonpath, PYTHONUTF8="1")
     command = [record["python"], "-P", "-m", module, *arguments]
     return subprocess.Popen(
         command, env=environment, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **_DETACHED
@@ -135,6 +137,14 @@ def check_guards(endpoint: dict[str, Any], self_enforced: tuple[str, ...] = ()) 
         if name not in self_enforced and os.environ.get(name, "").strip().lower() not in ("", *NO):
             cure = "Run `dcc-mcp-cli gateway daemon restart` with it set, or unset it here."
             raise BusError("policy-denied", f"{name} is set, but the running daemon started without it. {cure}")
+
+
+def daemon_url(self_enforced: tuple[str, ...], enrolled: dict[str, Any]) -> str:
+    """Return the HTTP address of a host's daemon, first starting it if need be."""
+    if enrolled:
+        where = enrolled["addresses"][0]
+        raise BusError("not-found", f"This host is on the bus at {where}. Ask that gateway's operator for its URL.")
+    return str(ensure_daemon(self_enforced)["url"])
 
 
 def ensure_daemon(self_enforced: tuple[str, ...] = (), port: int | None = None) -> dict[str, Any]:

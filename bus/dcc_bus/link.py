@@ -9,11 +9,14 @@ import logging
 import math
 import subprocess
 import time
+from collections import deque
 from typing import Any, Callable
 
 import zmq
+from zmq.utils.monitor import parse_monitor_message
 
 from dcc_bus import launch, sockets, wire
+from dcc_bus.courier import Courier
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, private_home, using
 from dcc_bus.sockets import EVENTS, NOBLOCK, POLLIN, POLLOUT
@@ -24,6 +27,10 @@ log = logging.getLogger(__name__)
 RETRY_SECS = 0.05
 IDLE_RETRY_SECS = 0.5
 FAILED_RETRY_SECS = 5
+DIAL_SECS = 4  # For another machine's gateway to finish the handshake, before its next address is tried.
+
+_KEYS = ("server_key", "public_key", "secret_key")
+_DIAL_FAILURES = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_CONNECT_RETRIED
 
 
 class Link:
@@ -33,12 +40,19 @@ class Link:
         introduce: Callable[[], dict[str, Any]],
         start_daemon: bool = True,
         self_enforced: tuple[str, ...] = (),
+        enrolled: Callable[[], dict[str, Any]] = dict,
     ) -> None:
+        """`enrolled` gives the gateway of another machine to join, or nothing for this user's own daemon."""
         self.name = name
         self.joined = False
         self.problem: BusError | None = None  # Why the last attempt to join failed.
         self.self_enforced = self_enforced  # Restrictions that this node applies even if its daemon does not.
         self._introduce = introduce
+        self._enrolled = enrolled
+        self._far: dict[str, Any] = {}  # What `enrolled` last gave.
+        self._logged: deque[str] = deque(maxlen=4)  # Two addresses may fail in turn, each in its own way.
+        self._dials = 0  # That have failed. It picks the address.
+        self._courier = Courier()
         self._home = private_home.get()
         self._start_daemon = start_daemon and self._home is None
         self._context = zmq.Context()
@@ -48,13 +62,16 @@ class Link:
         self._wakers: list[tuple[Any, int]] = []
         self._ready: list[tuple[Any, int]] = []  # Set when `wait` has already seen a message.
         self._epoch: str | None = None  # Of the daemon that the socket dials.
-        self._greeted = False
+        self._greeted = self._has_joined = False
         self._attempt = 0
         self._retry_at = 0.0
         self._launched: subprocess.Popen[bytes] | None = None
 
     def send(self, kind: str, message_id: str = "", body: bytes = wire.EMPTY) -> bool:
         """Return False if the message has certainly not left."""
+        if self._far and self.joined and kind == wire.REPLY:
+            for part in self._courier.parts_for(body):
+                self._write(part)
         return self.joined and self._write(Message(kind, wire.GATEWAY, message_id, body))
 
     def receive(self) -> list[Message]:
@@ -74,11 +91,19 @@ class Link:
                     farewell = message.body
                     raise BusError.from_dict(wire.unpack(message.body).get("error") or {"kind": "link-lost"})
                 if message.kind == wire.HELLO:
-                    self.joined, self.problem = True, None
-                messages.append(message)
+                    if not self._has_joined:  # Only another machine's gateway names its guards here.
+                        launch.check_guards(wire.unpack(message.body), self.self_enforced)
+                    self.joined, self._has_joined, self.problem = True, True, None
+                    self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECS)
+                if message.kind == wire.ARTEFACT:
+                    self._courier.take(message)
+                else:
+                    messages.append(message)
                 ready = zmq.zmq_poll(self._watched, 0)
             if not ready:
                 return messages
+            if self._far and not self._greeted:
+                self._dial_failed(parse_monitor_message(sockets.read_frames(self._monitor))["event"])
         except zmq.Again:
             pass  # What `wait` saw went with the connection.
         except BusError as error:
@@ -91,7 +116,7 @@ class Link:
 
     def daemon_url(self) -> str:
         """Return the daemon's HTTP address, first starting it if need be."""
-        return str(launch.ensure_daemon(self.self_enforced)["url"])
+        return launch.daemon_url(self.self_enforced, self._far)
 
     def wake_on(self, descriptor: int) -> None:
         """Have `wait` also return when this descriptor is readable."""
@@ -110,9 +135,9 @@ class Link:
 
     def retry_in(self) -> float:
         """Seconds until a link that has not joined next needs `receive`."""
-        return (
-            0.002 if self._socket is not None and not self._greeted else max(self._retry_at - time.monotonic(), 0.002)
-        )
+        if self._socket is not None and not self._greeted:
+            return RETRY_SECS if self._far else 0.002
+        return max(self._retry_at - time.monotonic(), 0.002)
 
     def descriptors(self) -> list[int]:
         """What an event loop should watch. They are edge-triggered, and change whenever the link is lost."""
@@ -158,12 +183,26 @@ class Link:
             failed, self._launched = self._launched.returncode > 0, None
             if failed:
                 raise launch.start_failure()
+        if self._far and self._socket is not None:
+            if self._greeted or self._socket.get(EVENTS) & POLLOUT:
+                return  # From here on, the socket's heartbeats tell if the gateway has gone.
+            self._disconnect()
+            self._dial_failed(zmq.EVENT_CONNECT_RETRIED)
+            return
+        self._far = self._enrolled() if self._home is None else {}
+        if self._far:
+            addresses, keys = self._far["addresses"], {name: bytes.fromhex(self._far[name]) for name in _KEYS}
+            self._connect(f"tcp://{addresses[self._dials % len(addresses)]}", keys)
+            self._retry_at = time.monotonic() + DIAL_SECS
+            return
         endpoint = launch.running_endpoint()
         if endpoint:
             if not self._attempt:  # What an operator changes later is deliberate.
                 launch.check_guards(endpoint, self.self_enforced)
             if endpoint["epoch"] != self._epoch:
-                self._connect(endpoint)
+                bus = endpoint["bus"]
+                self._connect(bus["address"], {name: bus[name].encode() for name in _KEYS if name in bus})
+                self._epoch = endpoint["epoch"]
             return
         self._disconnect()
         if self._launched is not None or launch.is_running():
@@ -173,29 +212,42 @@ class Link:
         else:
             self._retry_at = time.monotonic() + IDLE_RETRY_SECS
 
-    def _connect(self, endpoint: dict[str, Any]) -> None:
+    def _dial_failed(self, event: int) -> None:
+        self._dials += 1
+        gateway = f"The gateway at {' or '.join(self._far['addresses'])}"
+        if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+            cure = "Ask its operator for a code from `dcc-mcp-cli node invite`, and run `dcc-mcp-cli node enrol`."
+            causes = "the enrolment was revoked, or the code is used or has expired"
+            self._fail(BusError("unauthorized", f"{gateway} does not know this key: {causes}. {cure}"))
+        elif event == zmq.EVENT_DISCONNECTED:
+            cause = "That port is not its --bus-listen, or it has another key than at the enrolment."
+            self._fail(BusError("not-ready", f"{gateway} broke the handshake off. {cause}"), IDLE_RETRY_SECS)
+        else:
+            cure = "Check that it runs with --bus-listen, and that no firewall is in the way."
+            self._fail(BusError("not-ready", f"{gateway} does not answer. {cure}"), IDLE_RETRY_SECS)
+
+    def _connect(self, address: str, keys: dict[str, bytes]) -> None:
         self._disconnect()
-        bus = endpoint["bus"]
         socket = self._socket = sockets.open_socket(self._context, zmq.DEALER)
         socket.immediate = 1  # Nothing is queued for a later daemon, or read from an earlier one.
-        if "server_key" in bus:
-            socket.curve_serverkey = bus["server_key"].encode()
-            socket.curve_publickey = bus["public_key"].encode()
-            socket.curve_secretkey = bus["secret_key"].encode()
-        self._monitor = sockets.watch_disconnects(socket)
+        socket.ipv6 = address.startswith("tcp://[")
+        if keys:
+            socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = (keys[name] for name in _KEYS)
+        self._monitor = sockets.watch_disconnects(socket, _DIAL_FAILURES if self._far else 0)
         self._watched = [(socket, POLLIN), (self._monitor, POLLIN)]
-        socket.connect(bus["address"])
-        self._epoch = endpoint["epoch"]
+        socket.connect(address)
 
     def _disconnect(self, linger_ms: int = 0) -> None:
         if self._socket is not None:
             sockets.close_watched(self._socket, self._monitor, linger_ms)
         self._socket = self._monitor = self._epoch = None
         self._watched, self._ready = [], []
+        self._courier.close()
         self.joined = self._greeted = False
 
-    def _fail(self, error: BusError) -> None:
-        if self.problem is None or self.problem.message != error.message:
+    def _fail(self, error: BusError, pause: float = FAILED_RETRY_SECS) -> None:
+        if self.problem is None or error.message not in self._logged:
+            self._logged.append(error.message)
             log.error("Cannot join the bus. %s", error.message)
         self.problem = error
-        self._retry_at = time.monotonic() + FAILED_RETRY_SECS
+        self._retry_at = time.monotonic() + pause

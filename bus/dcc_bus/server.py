@@ -1,4 +1,4 @@
-"""The broker on a ROUTER socket, drained by an asyncio loop that it shares with the gateway."""
+"""The broker on its sockets: one for this user's nodes, and one for the hosts of enrolled machines."""
 
 from __future__ import annotations
 
@@ -6,24 +6,27 @@ import asyncio
 import logging
 import os
 import sys
+import time
 from collections import deque
 from pathlib import Path
 from typing import Any, Callable
 
 import zmq
 from zmq.utils import z85
-from zmq.utils.monitor import parse_monitor_message
 
-from dcc_bus import sockets, wire
+from dcc_bus import enrolment, sockets, wire
 from dcc_bus.broker import LOCAL, Broker, Delivery
-from dcc_bus.sockets import EVENTS, NOBLOCK, POLLIN, SEND_MORE
+from dcc_bus.courier import Courier
+from dcc_bus.errors import BusError
+from dcc_bus.router import KEY_CHARS, KeyedRouter, Router, watch
+from dcc_bus.sockets import EVENTS, POLLIN
 from dcc_bus.wire import Message
 
 log = logging.getLogger(__name__)
 
 MAX_SOCKET_PATH_BYTES = 103  # The lowest limit, that of macOS.
-MESSAGES_PER_TURN = 64
-PROBE_DELAYS_SECS = (0.002, 0.02, 0.2, 1)  # ZeroMQ reports a disconnect before it has torn the route down.
+REFUSAL_LOG_SECS = 5
+_ENROLLED = b"enrolled"  # The ZAP domain of the socket for other machines.
 
 
 def ipc_works(path: Path) -> bool:
@@ -36,41 +39,49 @@ class BrokerServer:
         self._broker = Broker()
         self._loop = asyncio.get_running_loop()
         self._context = zmq.Context()
-        self._router = sockets.open_socket(self._context, zmq.ROUTER)
-        self._router.router_mandatory = 1
-        self._router.backlog = 1024
-        self._readable = [(self._router, POLLIN)]
-        self._monitor = sockets.watch_disconnects(self._router)
-        self._authenticator: Any = None
-        self._allowed_keys: set[bytes] = set()
-        self._links_by_descriptor: dict[int, bytes] = {}
+        self._near = Router(self._context, self._broker.knows, self._from_near, self._probe)
+        self._far: KeyedRouter | None = None
+        self._couriers: dict[bytes, Courier] = {}  # One for each link of `_far`.
+        self._own_key = b""
+        self._refusal_logged_at = -float("inf")
         self._for_gateway: deque[Message] = deque()
-        self._drain_due = False
-        self._watch(self._router, self._on_readable)
-        self._watch(self._monitor, self._read_disconnects)
+        # Without an authenticator, CURVE admits anyone who knows the server's public key.
+        self._authenticator: Any = self._context.socket(zmq.REP)
+        self._authenticator.bind("inproc://zeromq.zap.01")
+        watch(self._authenticator, self._authenticate)
 
     def bind_ipc(self, path: Path) -> dict[str, str]:
         """Listen in a folder that only the owner can enter. Return what a node needs to connect."""
-        self._router.bind(f"ipc://{path}")
+        self._near.socket.bind(f"ipc://{path}")
         return {"address": f"ipc://{path}"}
 
     def bind_tcp(self, address: str = "tcp://127.0.0.1:*") -> dict[str, str]:
         """Listen with CURVE, for holders of a fresh key. Return what a node needs to connect."""
-        # Without an authenticator, CURVE admits anyone who knows the server's public key.
-        self._authenticator = self._context.socket(zmq.REP)
-        self._authenticator.bind("inproc://zeromq.zap.01")
-        self._watch(self._authenticator, self._authenticate)
-        server_key, self._router.curve_secretkey = zmq.curve_keypair()
-        self._router.curve_server = True
+        socket = self._near.socket
+        server_key, socket.curve_secretkey = zmq.curve_keypair()
+        socket.curve_server = True
         public_key, secret_key = zmq.curve_keypair()
-        self._allowed_keys.add(public_key)
-        self._router.bind(address)
+        self._own_key = z85.decode(public_key)
+        socket.bind(address)
         return {
-            "address": self._router.last_endpoint.decode(),
+            "address": socket.last_endpoint.decode(),
             "server_key": server_key.decode(),
             "public_key": public_key.decode(),
             "secret_key": secret_key.decode(),
         }
+
+    def bind_enrolled(self, address: str) -> None:
+        """Also listen with CURVE, for enrolled and invited machines."""
+        self._far = KeyedRouter(self._context, self._broker.knows, self._from_far, self._probe)
+        socket = self._far.socket
+        socket.curve_secretkey = bytes.fromhex(enrolment.gateway_keys()["secret_key"])
+        socket.curve_server, socket.zap_domain, socket.ipv6 = True, _ENROLLED, address.startswith("[")
+        socket.handshake_ivl = sockets.LINK_TIMEOUT_SECS * 1000
+        try:
+            socket.bind(f"tcp://{enrolment.check_address(address)}")
+        except zmq.ZMQError as error:
+            cause = f"{zmq.strerror(error.errno or 0)}. Give a free port, and one of this machine's IP addresses."
+            raise BusError("not-ready", f"Cannot listen on {address} (--bus-listen): {cause}") from None
 
     def send(self, message: Message) -> None:
         """Route a message from the gateway. If its link is gone, the gateway hears a goodbye afterwards."""
@@ -79,48 +90,29 @@ class BrokerServer:
             self._loop.call_soon(self._deliver, [])
 
     def close(self) -> None:
-        for socket in (self._router, self._monitor, self._authenticator):
-            if socket is not None:
-                self._loop.remove_reader(socket.fd)
-        sockets.close_watched(self._router, self._monitor, linger_ms=500)
+        self._loop.remove_reader(self._authenticator.fd)
+        self._near.close()
+        if self._far is not None:
+            self._far.close()
         self._context.destroy(0)
 
-    def _watch(self, socket: Any, reader: Callable[[], None]) -> None:
-        self._loop.add_reader(socket.fd, reader)
-        self._loop.call_soon(reader)  # The descriptor is edge-triggered, and only an empty read arms it.
-
-    def _on_readable(self) -> None:
-        """Take one message at once. Whoever waits for it then runs before the socket is searched for more."""
-        if not self._drain_due:
-            self._drain_due = True
-            self._take_one()
-            self._loop.call_soon(self._drain)
-
-    def _drain(self) -> None:
-        for _ in range(MESSAGES_PER_TURN):
-            if self._router.closed or not zmq.zmq_poll(self._readable, 0):
-                self._drain_due = False
-                return
-            self._take_one()
-        self._loop.call_soon(self._drain)
-
-    def _take_one(self) -> None:
-        try:
-            link = self._router.recv(NOBLOCK)
-        except zmq.Again:
-            return
-        frames = sockets.read_frames(self._router) if self._broker.knows(link) else self._read_first(link)
+    def _from_near(self, link: bytes, frames: list[bytes]) -> None:
         self._deliver(self._broker.receive(link, frames))
 
-    def _read_first(self, link: bytes) -> list[bytes]:
-        """Read a stranger's message, noting the descriptor by which its disconnect will be reported."""
-        frames = self._router.recv_multipart(NOBLOCK, copy=False)
-        descriptor = frames[0].get(zmq.SRCFD)
-        if descriptor in self._links_by_descriptor:  # Reused already, so its last holder has gone.
-            self._suspect(self._links_by_descriptor[descriptor])
-        self._links_by_descriptor[descriptor] = link
-        self._loop.call_later(PROBE_DELAYS_SECS[-1], self._probe, link)  # It may have left before this was read.
-        return [frame.bytes for frame in frames]
+    def _from_far(self, link: bytes, frames: list[bytes]) -> None:
+        courier = self._couriers.get(link)
+        if courier is None:
+            courier = self._couriers[link] = Courier()
+        if len(link) != KEY_CHARS + 5 or link[KEY_CHARS]:  # A chosen id could catch what was meant for its last holder.
+            deliveries = self._broker.refuse(link, BusError("bad-request", "Connect with no routing id."))
+        else:
+            deliveries = self._broker.receive(link, frames, link[:KEY_CHARS].decode())
+        if deliveries and deliveries[0][1].kind == wire.ARTEFACT:
+            courier.take(deliveries[0][1])
+        else:
+            self._deliver(deliveries)
+        if not self._broker.knows(link):
+            self._couriers.pop(link, None)
 
     def _queue(self, deliveries: list[Delivery]) -> None:
         for link, message in deliveries:
@@ -138,32 +130,22 @@ class BrokerServer:
                 log.exception("The gateway failed on a message")
 
     def _write(self, link: bytes, message: Message) -> None:
-        if self._router.closed:
-            return
-        if message.kind == wire.GOODBYE:
+        router = self._near
+        if self._far is not None and link in self._couriers:
+            router = self._far
+            if message.kind == wire.CALL:
+                for part in self._couriers[link].parts_for(message.body):
+                    router.write(link, part)
+            elif message.kind == wire.GOODBYE:
+                self._couriers.pop(link).close()
+        if message.kind == wire.GOODBYE and message.body != wire.EMPTY:
             log.info("Sent a node away: %s", wire.unpack(message.body)["error"]["message"])
-        try:
-            sockets.send_frame(self._router, link, SEND_MORE)
-            sockets.send_message(self._router, message)
-        except zmq.ZMQError:
+        if not router.write(link, message):
             self._loop.call_soon(self._drop, link)
-        if not self._drain_due and zmq.zmq_poll(self._readable, 0):  # A send can swallow the signal of new input.
-            self._drain_due = True
-            self._loop.call_soon(self._drain)
 
     def _drop(self, link: bytes) -> None:
+        self._couriers.pop(link, None)
         self._deliver(self._broker.drop(link))
-
-    def _read_disconnects(self) -> None:
-        while not self._monitor.closed and self._monitor.get(EVENTS) & POLLIN:
-            descriptor = parse_monitor_message(sockets.read_frames(self._monitor))["value"]
-            if descriptor in self._links_by_descriptor:
-                self._suspect(self._links_by_descriptor[descriptor])
-
-    def _suspect(self, link: bytes) -> None:
-        """Descriptors are reused at once, so a disconnect is only a reason to try the link."""
-        for delay in PROBE_DELAYS_SECS:
-            self._loop.call_later(delay, self._probe, link)
 
     def _probe(self, link: bytes) -> None:
         if self._broker.knows(link):
@@ -172,8 +154,11 @@ class BrokerServer:
     def _authenticate(self) -> None:
         """Answer libzmq's ZAP requests (ZeroMQ RFC 27)."""
         while not self._authenticator.closed and self._authenticator.get(EVENTS) & POLLIN:
-            version, request_id, _, address, _, mechanism, *keys = sockets.read_frames(self._authenticator)
-            allowed = mechanism == b"CURVE" and z85.encode(keys[0]) in self._allowed_keys
-            if not allowed:
+            version, request_id, domain, address, _, mechanism, *keys = sockets.read_frames(self._authenticator)
+            key = keys[0] if mechanism == b"CURVE" else b""
+            allowed = key and (enrolment.find(key.hex()) if domain == _ENROLLED else key == self._own_key)
+            if not allowed and time.monotonic() > self._refusal_logged_at + REFUSAL_LOG_SECS:
+                self._refusal_logged_at = time.monotonic()
                 log.warning("Refused an unknown bus key from %s", address.decode())
-            self._authenticator.send_multipart([version, request_id, b"200" if allowed else b"400", b"", b"", b""])
+            status = b"200" if allowed else b"400"
+            self._authenticator.send_multipart([version, request_id, status, b"", key.hex().encode(), b""])

@@ -27,9 +27,9 @@ def open_socket(context: zmq.Context[Any], kind: int) -> Any:
     return socket
 
 
-def watch_disconnects(socket: Any) -> Any:
+def watch_disconnects(socket: Any, also: int = 0) -> Any:
     # The default address is made from the descriptor's number, which a socket that is still closing may have had.
-    return socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://monitor.{uuid.uuid4().hex}")
+    return socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | also, f"inproc://monitor.{uuid.uuid4().hex}")
 
 
 def close_watched(socket: Any, monitor: Any, linger_ms: int = 0) -> None:

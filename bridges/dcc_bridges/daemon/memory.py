@@ -7,6 +7,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ import psutil
 
 CHECK_EVERY_SECS = 1
 SLACK_BYTES = 4 << 20
+DESCRIPTORS = 10_240  # The most that macOS allows.
 _M_ARENA_MAX = -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -37,8 +39,19 @@ def tune() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(400_000, 20, 100)
+    _allow_many_descriptors()
     process = psutil.Process()
     _give_back(process, process.memory_info().rss)
+
+
+def _allow_many_descriptors() -> None:
+    """Each host and each client takes one, and a shell's usual limit is 1,024, or 256 on macOS."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < DESCRIPTORS:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(DESCRIPTORS, hard), hard))
 
 
 def _give_back(process: psutil.Process, usual: int) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from dcc_bus import wire
+from dcc_bus import enrolment, wire
 from dcc_bus.errors import BusError
 from dcc_bus.link import Link
 from dcc_bus.wire import Message
@@ -28,7 +28,7 @@ class Relay:
     def __init__(self, connection: socket.socket, host_lives: Callable[[], bool], start_daemon: bool) -> None:
         self._channel = Channel(connection)
         self._host_lives = host_lives
-        self._link = Link("", self._introduce, start_daemon, SWITCH_VARIABLES)
+        self._link = Link("", self._introduce, start_daemon, SWITCH_VARIABLES, enrolment.joined)
         self._watch_at = 0.0
         self._admitted = False
 

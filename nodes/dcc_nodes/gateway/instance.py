@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import psutil
 from msgspec import Meta, Struct, field, structs
 
+from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.wire import Message
 from dcc_nodes.gateway import limits
@@ -37,6 +38,7 @@ class Heartbeat(Struct, kw_only=True):
     revision: int = 0  # Changes with the scene's content.
     paused: bool = False
     clock: float | None = None
+    overrun_cycles: Annotated[int, Meta(ge=0)] = 0  # Tools that kept the main thread for over 16 ms, since it started.
     skills: list[Announced] | None = None  # These two come only when either has changed.
     tools: list[dict[str, Any]] | None = None
 
@@ -46,6 +48,7 @@ class Hello(Heartbeat, kw_only=True):
     attempt: int = 0
     version: Text | None = None
     adapter_version: Text | None = None
+    core_version: Text | None = None  # Of our own code in the host. A bridged host has none.
     display_name: Text | None = None
     pid: Annotated[int, Meta(gt=0, lt=1 << 31)] | None = None
     machine: Text | None = None
@@ -60,6 +63,14 @@ class Hello(Heartbeat, kw_only=True):
     calls: list[Held] = []
 
 
+class Remote(Struct):
+    """The enrolled machine that a host runs on."""
+
+    key: str
+    name: str
+    pid: int | None  # There, by its own word.
+
+
 class Remembered(Struct):
     """What the next daemon needs, to expect this host back and to notice if it has died."""
 
@@ -69,6 +80,7 @@ class Remembered(Struct):
     loaded: dict[str, set[str]] = {}  # Skills, each with its active groups.
     joined_at: float = field(default_factory=lambda: time.time())
     left: tuple[str, float] | None = None  # Why, and when it was last heard.
+    remote: Remote | None = None
 
 
 def process_start(pid: int) -> float | None:
@@ -90,6 +102,7 @@ class Instance:
         self.hello = known.hello
         self.dcc = known.hello.dcc
         self.process_started = known.process_started  # None: its process cannot be seen from here.
+        self.remote, self.key = known.remote, known.remote.key if known.remote else ""
         self.loaded = known.loaded
         self.target = Target(
             self.dcc, self.id, self.short, f"{self.dcc}@{known.hello.version or 'unknown'}-{self.short}"
@@ -113,7 +126,7 @@ class Instance:
         hello = structs.replace(self.hello, scene=self.state.scene, documents=self.state.documents, calls=[])
         if self.left:
             hello.skills, hello.tools = [], []
-        return Remembered(self.id, hello, self.process_started, self.loaded, self.joined_at, self.left)
+        return Remembered(self.id, hello, self.process_started, self.loaded, self.joined_at, self.left, self.remote)
 
     def slug(self, tool: str) -> str:
         return f"{self.dcc}.{self.short}.{tool}"
@@ -210,6 +223,9 @@ class Instance:
             "display_name": hello.display_name,
             "version": hello.version,
             "adapter_version": hello.adapter_version,
+            "core_version": hello.core_version,
+            "host_code_outdated": hello.core_version is not None and launch.is_newer_than(hello.core_version),
+            "remote": self.remote and {"name": self.remote.name, "pid": self.remote.pid},
             "pid": hello.pid,
             "host_pid": hello.pid,
             "host": address,
@@ -238,6 +254,7 @@ def offline(target: Target, reason: str, started: bool | str = False) -> BusErro
         "host-died": ("died (host-died)", "Its unsaved work is lost. List the instances to see which remain."),
         "exited": ("has exited", "List the instances to see which remain."),
         "heartbeat-timeout": ("has been out of reach for too long", "List the instances to see which remain."),
+        "revoked": ("is on a machine whose enrolment was revoked", "List the instances to see which remain."),
         "unreachable": ("is out of reach", "It may come back: repeat the call with the same request_id."),
     }[reason]
     outcome = {False: "The tool did not start.", True: "The tool had started."}.get(started, "The tool may have run.")  # type: ignore[arg-type]

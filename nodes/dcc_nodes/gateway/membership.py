@@ -14,10 +14,10 @@ import msgspec
 
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.home import machine_id
-from dcc_nodes.gateway import limits, masking, planning
-from dcc_nodes.gateway.catalog import Catalog
+from dcc_nodes.gateway import limits, masking, planning, remote
+from dcc_nodes.gateway.catalog import Announced, Catalog, Toolset
 from dcc_nodes.gateway.dispatch import Dispatcher
-from dcc_nodes.gateway.instance import Heartbeat, Held, Hello, Instance, Remembered, offline, process_start
+from dcc_nodes.gateway.instance import Heartbeat, Held, Hello, Instance, Remembered, Remote, offline, process_start
 from dcc_nodes.gateway.policy import Policy
 from dcc_nodes.gateway.queue import Call
 from dcc_nodes.gateway.record import Origin, Record, Step
@@ -29,6 +29,7 @@ from dcc_skills.model import Skill
 log = logging.getLogger(__name__)
 
 PROBE_TIMEOUT_SECS = 2
+SOURCE_TURN_SECS = 2  # How long one host has to send a skill's files, before another that has them is asked too.
 DEATH_CHECKS_SECS = (0, 0.02, 0.1)  # A process closes its sockets a moment before it ends.
 _INSTANCE_ID = re.compile(r"[a-z0-9]{8}[a-z0-9-]{0,56}")
 _EARLIER_DAEMON = Origin("earlier-daemon", "owner")
@@ -46,6 +47,8 @@ class Membership:
         self._machine = machine_id()
         self._loop = asyncio.get_running_loop()
         self._homeless: list[Call] = []  # Jobs that wait for a successor to their dead host.
+        self._departed_keys: dict[str, str] = {}  # By short id. A slug that callers still hold stays its machine's.
+        self._reading: dict[str, tuple[asyncio.Future[None], float]] = {}  # By digest, each with the end of its turn.
 
     def restore(self) -> None:
         """Expect the last daemon's hosts back. Until they are, each still makes a vague target ambiguous."""
@@ -54,6 +57,7 @@ class Membership:
         for host in known:
             if host.left:
                 self._registry.note_departure(host, host.left[0])
+                self._departed_keys[host.short] = host.key
             else:
                 self._registry.add(host)
         for record in self._store.unfinished():
@@ -66,14 +70,17 @@ class Membership:
                 self._end_calls(host, host.left[0])
         self.check()
 
-    def hello(self, name: str, hello: Hello) -> Instance:
+    def hello(self, name: str, hello: Hello, far: Remote | None = None) -> Instance:
         """Admit a host, or raise `BusError`. Follow it with `resume` once the host has been welcomed."""
         hello.metadata = {key: masking.mask_text(text, len(text)) for key, text in hello.metadata.items()}
         host = self._registry.hosts.get(name[:8])
         if not _INSTANCE_ID.fullmatch(name) or (host is not None and (host.id, host.dcc) != (name, hello.dcc)):
             raise BusError("bad-request", f"A host's name is a new lower-case UUID, not {name!r}.")
+        key = far.key if far else ""
+        if key != (host.key if host else self._departed_keys.get(name[:8], key)):
+            raise BusError("policy-denied", "A host with another key has this name.")
         if host is None:
-            host = Instance(Remembered(name, hello))
+            host = Instance(Remembered(name, hello, remote=far))
             self._registry.add(host)
         elif hello.attempt < host.hello.attempt:  # Its list of calls is out of date, and would mislead.
             raise BusError("link-lost", "This hello was overtaken by a later one.")
@@ -100,7 +107,8 @@ class Membership:
         for held in listed.values():
             self._adopt_stray(held, host)
         host.linked = True
-        log.info("%s joined (pid %s)", host.target.display_id, host.hello.pid)
+        where = f"on {host.remote.name}" if host.remote else f"pid {host.hello.pid}"
+        log.info("%s joined (%s)", host.target.display_id, where)
         self._registry.changed("instance.joined", host)
         if host.toolset is None:
             self.catalogue(host)
@@ -111,7 +119,7 @@ class Membership:
     def goodbye(self, host: Instance, exited: bool) -> None:
         host.linked, host.heard_at = False, time.monotonic()
         if exited:
-            self._depart(host, "exited")
+            self.depart(host, "exited")
             return
         self._registry.changed("instance.unreachable", host)
         for delay in DEATH_CHECKS_SECS:
@@ -182,14 +190,7 @@ class Membership:
                 await self._take_announcement(host, limits.JOB_TIMEOUT_SECS)
             skills, toolset = host.hello.skills, None
             while toolset is None:
-                missing = self._catalog.missing(skills)
-                sources = await self._ask(host, "sources", {"digests": missing}) if missing else {}
-                running = (
-                    {host.folders[name]: skill for name, skill in host.toolset.skills.items()} if host.toolset else {}
-                )
-                toolset = await self._catalog.toolset(
-                    host.dcc, skills, dict.fromkeys(missing) | sources, host.hello.tools, running
-                )
+                skills, toolset = await self._read_skills(host, skills)
         except BusError as error:
             log.warning("Cannot get the skills of %s: %s", host.target.display_id, error.message)
             if not host.linked:
@@ -205,6 +206,30 @@ class Membership:
         self._registry.changed("instance.ready", host)
         self._resume_jobs(host)
         await self.probe(host, toolset.skills.values(), limits.JOB_TIMEOUT_SECS)
+
+    async def _read_skills(self, host: Instance, skills: list[Announced]) -> tuple[list[Announced], Toolset | None]:
+        """After a restart, hundreds of hosts announce the same files at once. One of them sends them."""
+        missing, now = self._catalog.missing(skills), time.monotonic()
+        for done, until in filter(None, map(self._reading.get, missing)):
+            if until > now:
+                await asyncio.wait([done], timeout=until - now)
+                return skills, None
+        turn = self._loop.create_future(), now + SOURCE_TURN_SECS
+        self._reading |= dict.fromkeys(missing, turn)
+        try:
+            sources = await self._ask(host, "sources", {"digests": missing}) if missing else {}
+            if host.remote is None:
+                sources = dict.fromkeys(missing) | sources
+            else:
+                sources = remote.proven(sources, missing)
+                if unproven := set(missing) - sources.keys():
+                    log.warning("%s did not send the files of %s skills", host.target.display_id, len(unproven))
+                    skills = [skill for skill in skills if skill.digest not in unproven]
+            running = {host.folders[name]: skill for name, skill in host.toolset.skills.items()} if host.toolset else {}
+            return skills, await self._catalog.toolset(host.dcc, skills, sources, host.hello.tools, running)
+        finally:
+            turn[0].set_result(None)
+            self._reading = {digest: other for digest, other in self._reading.items() if other is not turn}
 
     async def _ask(self, host: Instance, method: str, params: Json, timeout: float = limits.JOB_TIMEOUT_SECS) -> Json:
         """Out of turn, or a long job would hide its host's tools, and apart from the main thread, as a disk is slow."""
@@ -225,9 +250,9 @@ class Membership:
             return
         away = time.monotonic() - host.heard_at
         if host.has_died():
-            self._depart(host, "host-died")
+            self.depart(host, "host-died")
         elif not host.linked and host.process_started is None and away > limits.FORGET_REMOTE_SECS:
-            self._depart(host, "heartbeat-timeout")
+            self.depart(host, "heartbeat-timeout")
         elif not host.linked and away > limits.REJOIN_SECS:
             for call in host.queue:
                 if call.record.job:
@@ -238,11 +263,14 @@ class Membership:
                     if not waiter.done():
                         waiter.set_exception(offline(host.target, "unreachable", call.started))
 
-    def _depart(self, host: Instance, reason: str) -> None:
+    def depart(self, host: Instance, reason: str) -> None:
         log.info("%s left: %s", host.target.display_id, reason)
         host.linked, host.left = False, (reason, time.time() - (time.monotonic() - host.heard_at))
         if host.cataloguing is not None:
             host.cataloguing.cancel()
+        self._departed_keys[host.short] = host.key
+        if len(self._departed_keys) > limits.MAX_DEPARTED:
+            del self._departed_keys[next(iter(self._departed_keys))]
         self._registry.remove(host, reason)
         self._end_calls(host, reason)
         self.remember(host)
@@ -286,6 +314,8 @@ class Membership:
             record.lane = "worker" if held.affinity == "any" else "edit"
             if host.hello.clock is not None and held.deadline - host.hello.clock < limits.MAX_TIMEOUT_SECS:
                 record.expires_at = time.time() + held.deadline - host.hello.clock
+        elif record.target.instance_id != host.id:
+            return  # Another host's call is not this one's to answer.
         elif record.error is None or record.error["kind"] != "instance-offline":
             return
         record.completed_at = record.error = None
@@ -335,4 +365,4 @@ class Membership:
             dead.hello.display_name,
         )
         began_later = dead.left is not None and host.joined_at > dead.left[1]
-        return same_work and began_later and host.hello.job_recovery == "requeue"
+        return same_work and host.key == dead.key and began_later and host.hello.job_recovery == "requeue"

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from dcc_bus import __version__, wire
+from dcc_bus import __version__, enrolment, wire
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.wire import Message
-from dcc_nodes.gateway import limits
+from dcc_nodes.gateway import limits, remote
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.instance import Heartbeat, Hello, Instance
 from dcc_nodes.gateway.requests import Caller, Json
@@ -20,12 +20,14 @@ from dcc_nodes.gateway.requests import Caller, Json
 log = logging.getLogger(__name__)
 
 MAX_REQUESTS_PER_CLIENT = 1024
+REVOCATION_CHECK_SECS = 0.5
 
 _UNREADABLE = (msgspec.MsgspecError, RecursionError, TypeError)
 
 
 class _Role(msgspec.Struct):
-    role: Literal["host", "client"]
+    role: Literal["host", "client", "invited"]
+    public_key: str = ""
 
 
 class _Request(msgspec.Struct):
@@ -45,13 +47,14 @@ class GatewayNode:
         self.serving = 0
         self._gateway = gateway
         self._closed = False
+        self._guards_off: list[str] = []
         gateway.registry.listeners.append(lambda topic, data: self._send(wire.PUBLISH, "", topic, data))
 
     def receive(self, message: Message) -> None:
-        kind, sender, _, body = message
+        kind, sender, key, body = message
         try:
             if kind == wire.HELLO:
-                self._hello(sender, body)
+                self._hello(sender, key, body)
             elif sender in self.clients:
                 self._from_client(message)
             elif (host := self._gateway.registry.get(sender)) is not None and host.linked:
@@ -61,6 +64,11 @@ class GatewayNode:
         except _UNREADABLE as error:
             refusal = BusError("bad-request", f"The body of this {kind} cannot be read: {error}")
             self._send(wire.GOODBYE, sender, "", {"error": refusal.to_dict()})
+
+    def serve_enrolled(self, guards_off: list[str]) -> None:
+        """Their hosts cannot read endpoint.json, so they hear in the welcome which restrictions are not in force."""
+        self._guards_off = guards_off
+        self._drop_revoked()
 
     def close(self) -> None:
         """Tell clients with no request under way that the next daemon can have whatever they have sent."""
@@ -74,17 +82,49 @@ class GatewayNode:
     def _send(self, kind: str, peer: str, message_id: str, body: Json) -> None:
         self._gateway.send(Message(kind, peer, message_id, msgspec.msgpack.encode(body)))
 
-    def _hello(self, name: str, body: bytes) -> None:
+    def _hello(self, name: str, key: str, body: bytes) -> None:
         if self._closed:
+            if key:  # Or its link would stay open unchecked.
+                raise BusError("restarting", "The daemon is leaving.")
             return
-        welcome = {"epoch": self._gateway.epoch, "version": __version__}
-        if msgspec.msgpack.decode(body, type=_Role).role == "client":
+        if key and len(body) > remote.MAX_HELLO_BYTES:
+            raise BusError("too-large", f"A hello has at most {remote.MAX_HELLO_BYTES >> 20} MiB.")
+        said, node = msgspec.msgpack.decode(body, type=_Role), enrolment.find(key) if key else None
+        if key and node is None:
+            raise remote.refusal()
+        roles = ("host", "client") if node is None else ("invited",) if node.expires_at else ("host",)
+        if said.role not in roles:
+            raise BusError("policy-denied", f"This link's role is {' or '.join(roles)}, not {said.role}.")
+        welcome: Json = {"epoch": self._gateway.epoch, "version": __version__}
+        if said.role == "client":
             self.clients[name] = {}
             self._send(wire.HELLO, name, "", welcome)
+        elif node is not None and said.role == "invited":
+            self._enrol(name, node, said.public_key)
         else:
-            host = self._gateway.membership.hello(name, msgspec.msgpack.decode(body, type=Hello))
-            self._send(wire.HELLO, name, "", welcome)
+            hello = msgspec.msgpack.decode(body, type=Hello)
+            far = node and remote.admit(node, name, hello, self._gateway.registry.hosts.values())
+            host = self._gateway.membership.hello(name, hello, far)
+            self._send(wire.HELLO, name, "", welcome | ({"guards_off": self._guards_off} if far else {}))
             self._gateway.membership.resume(host)
+
+    def _enrol(self, name: str, invitation: enrolment.Node, key: str) -> None:
+        try:
+            enrolment.redeem(invitation, key)
+        except OSError as error:
+            raise BusError("storage-failed", f"The gateway cannot store the key: {error.strerror}.") from None
+        log.info("Enrolled %s with the key %s", invitation.name, key)
+        self._send(wire.HELLO, name, "", {"name": invitation.name})
+        self._gateway.send(Message(wire.GOODBYE, name, "", wire.EMPTY))
+
+    def _drop_revoked(self) -> None:
+        if self._closed:
+            return
+        asyncio.get_running_loop().call_later(REVOCATION_CHECK_SECS, self._drop_revoked)
+        admitted = enrolment.admitted_keys()
+        for host in [host for host in self._gateway.registry.hosts.values() if host.key and host.key not in admitted]:
+            self._send(wire.GOODBYE, host.id, "", {"error": remote.refusal().to_dict()})
+            self._gateway.membership.depart(host, "revoked")
 
     def _from_host(self, host: Instance, message: Message) -> None:
         kind, _, call_id, body = message

@@ -15,7 +15,7 @@ import time
 from contextlib import ExitStack, suppress
 from typing import IO, Any, Callable
 
-from dcc_bus import launch, wire
+from dcc_bus import enrolment, launch, wire
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.wire import Message
@@ -127,7 +127,7 @@ class SidecarLink:
         return [*messages, _LOST]
 
     def daemon_url(self) -> str:
-        return str(launch.ensure_daemon(self.self_enforced)["url"])
+        return launch.daemon_url(self.self_enforced, enrolment.joined())
 
     def wake_on(self, descriptor: int) -> None:
         self._wakers.append(descriptor)

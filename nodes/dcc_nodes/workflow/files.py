@@ -13,9 +13,9 @@ from dcc_nodes.workflow.journal import KEEP_RUNS_SECS
 
 def hand_over(output: Any, folder: Path, is_local: bool) -> list[Any]:
     """Return a step's `file_refs`. Each gains the `path` of a copy with its own name, which importers go by."""
-    if not is_local:  # Its paths and artefacts are another machine's.
-        return _listed(output, "file_refs")
     try:
+        if not is_local:  # Its artefacts have come with its reply, but its paths are another machine's.
+            return [_from_store(_without_path(ref), folder) for ref in _listed(output, "file_refs")]
         if refs := _listed(output, "file_refs"):
             return [_from_store(ref, folder) for ref in refs]
         return [_from_disk(Path(str(path)), folder) for path in _listed(output, "files_written")]
@@ -28,6 +28,10 @@ def _listed(output: Any, key: str) -> list[Any]:
         if isinstance(place, dict) and isinstance(place.get(key), list):
             return list(place[key])
     return []
+
+
+def _without_path(ref: Any) -> Any:
+    return {key: value for key, value in ref.items() if key != "path"} if isinstance(ref, dict) else ref
 
 
 def _from_store(ref: Any, folder: Path) -> Any:

@@ -58,7 +58,7 @@ class Library:
         skills = {
             skill: (host, host.toolset.digests[name])
             for host in hosts
-            if host.toolset is not None
+            if host.toolset is not None and host.remote is None  # Or another machine could write steps for any host.
             for name, skill in host.toolset.skills.items()
             if "workflows" in skill.metadata and wanted in ("", name)
             if not self._gateway.policy.hides_skill(host.dcc, name)

@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from dcc_bus.client import Client
 from dcc_nodes.host.node import HEARTBEAT_SECS
-from dcc_skills.library.gateway import own_row
+from dcc_skills.library.gateway import connect, own_row
 from dcc_skills.library.paths import absolute
 from dcc_skills.library.refusal import Refusal
 
@@ -19,7 +18,7 @@ _LISTS = ("loaded_assets", "active_skills", "active_tool_groups", "checkpoint_id
 def open_scene() -> str | None:
     """Only the main thread may ask the application, so wait for the heartbeat in which it next tells the gateway."""
     time.sleep(1.2 * HEARTBEAT_SECS)
-    with Client(start_daemon=False) as client:
+    with connect() as client:
         row = own_row(client)
     if row["status"] == "busy":
         raise Refusal("The application is too busy to say which scene is open. Try again later.", "host_busy")
