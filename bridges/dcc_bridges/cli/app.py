@@ -40,6 +40,7 @@ COMMANDS = {
     "lint": "lint:lint",
     "skill": "new_skill:skill",
     "gateway": "gateway:gateway",
+    "node": "node:node",
 }
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 

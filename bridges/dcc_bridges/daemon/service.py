@@ -142,6 +142,9 @@ class Daemon:
         path = daemon_dir() / "bus.sock"
         use_ipc = self._settings.bus_transport == "auto" and ipc_works(path)
         bus = self._bus.bind_ipc(path) if use_ipc else self._bus.bind_tcp()
+        if self._settings.bus_listen:
+            self._bus.bind_enrolled(self._settings.bus_listen)
+            self._node.serve_enrolled(self._settings.guards_off())
         remote = self._guests.open(self._settings, self._edge)
         await self._accept()
         self._gateway.workflows.load_if_needed()
@@ -170,6 +173,7 @@ class Daemon:
         if (
             self._gateway.registry.hosts
             or self._node.clients
+            or self._settings.bus_listen  # A host on another machine cannot start the next daemon.
             or self._gateway.dispatcher.calls
             or (self._gateway.workflows.service and self._gateway.workflows.service.is_needed)
             or self._settings.is_remote

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from dcc_bus import launch
+from dcc_bus import enrolment, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import read_record
 
@@ -45,6 +45,7 @@ class Settings:
     bus_transport: str = _setting(
         "auto", "BUS_TRANSPORT", "auto is ipc where it works. tcp uses CURVE.", choices=("auto", "tcp")
     )
+    bus_listen: str = _setting("", "BUS_LISTEN", "Admit the hosts of enrolled machines at this IP:PORT, or off.")
     response_format: str = _setting(
         "json", "GATEWAY_RESPONSE_FORMAT", "For REST callers that ask for neither.", choices=("json", "toon")
     )
@@ -149,6 +150,8 @@ def _checked(field: dataclasses.Field[Any], given: Any) -> Any:
     choices = field.metadata["choices"]
     try:
         value: Any = to_boolean(str(given)) if kind is bool else str(given).lower() if choices else kind(given)
+        if field.name == "bus_listen":
+            value = "" if value.lower() in ("", *launch.NO) else enrolment.check_address(value)
         if choices and value not in choices:
             raise ValueError(f"expected one of {', '.join(choices)}")
         if kind in (int, float) and not 0 <= value <= (65535 if field.name.endswith("port") else 1 << 53):
