@@ -1,4 +1,4 @@
-"""Where this process's log goes. Nothing leaves the machine."""
+"""Where this process's log goes. Metrics, traces and error reports are the daemon's: see docs/telemetry.md."""
 
 from __future__ import annotations
 

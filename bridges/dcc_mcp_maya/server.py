@@ -26,7 +26,7 @@ class MayaMcpServer(DccServerBase):
     def __init__(
         self, port: int | None = None, server_name: str | None = None, metrics_enabled: bool = False, **settings: Any
     ) -> None:
-        """The rest is for `McpHttpConfig`. `metrics_enabled` has no effect, since the daemon keeps the figures."""
+        """The rest is for `McpHttpConfig`. `metrics_enabled` changes nothing: `/metrics` is always served."""
         self._may_move = port in (None, DEFAULT_PORT)  # Every Maya of a user asks for this port, or the variable's.
         if port is None and not os.environ.get("DCC_MCP_MAYA_PORT", "").strip():
             port = DEFAULT_PORT

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from dcc_bridges.telemetry.events import tool_of
 from dcc_bridges.web.connection import HttpRequest
+from dcc_bridges.web.edge import Route
 from dcc_bus import __version__
 from dcc_nodes.gateway.audit import Finished
 from dcc_nodes.gateway.gateway import Gateway
@@ -83,7 +84,11 @@ class Metrics:
                 self._job_durations[tool,].observe(seconds)
                 self._job_waits[tool,].observe((record.started_at or call.at) - record.created_at)
 
-    async def scrape(self, _: HttpRequest) -> web.StreamResponse:
+    def routes(self) -> list[Route]:
+        """The second is what a host's own port serves as `/metrics`."""
+        return [("GET", "/metrics", self._scrape), ("GET", "/mcp/{pinned_id}/metrics", self._scrape)]
+
+    async def _scrape(self, _: HttpRequest) -> web.StreamResponse:
         """The figures are copied on the event loop, and made into text off it."""
         self._gateway.audit.flush()
         tables = [(*facts, {labels: _copy(value) for labels, value in rows.items()}) for *facts, rows in self._tables()]

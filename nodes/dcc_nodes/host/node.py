@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from dcc_bus import __version__, wire
 from dcc_bus.errors import BusError
 from dcc_bus.home import machine_id
-from dcc_nodes.host import context
+from dcc_nodes.host import context, findings
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.context import Work
 from dcc_nodes.host.methods import Methods, unsendable
@@ -62,6 +62,7 @@ class HostNode:
         self._wake_writer.setblocking(False)
         self.link.wake_on(self._wake_reader.fileno())
         self._woken = self._welcomed = False
+        self._starting = True  # Until its first attempt to join has ended.
         self._pump_thread: int | None = None  # Set while a turn is under way.
         self._read_at = self._heartbeat_at = 0.0
 
@@ -102,6 +103,11 @@ class HostNode:
                 log.error("Ignored a malformed %s message: %r", kind, error)
                 if kind == wire.CALL:
                     self._refuse(call_id, "bad-request", f"The host could not read the call: {error!r}")
+        if self._starting and (self.link.joined or self.link.problem):
+            self._starting = False
+            if self.link.problem:
+                application = self._application
+                findings.failed_start(application.name, application.version, "Join the bus.", self.link.problem)
         if self._woken:
             self._woken = False
             with suppress(BlockingIOError):
@@ -168,6 +174,7 @@ class HostNode:
             "dcc": self._application.name,
             "version": self._application.version,
             "adapter_version": __version__,
+            "core_version": __version__,
             "undo": self._application.undo is not None,
             "window": self.has_window,
             "pid": os.getpid(),
