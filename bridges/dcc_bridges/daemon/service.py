@@ -23,6 +23,8 @@ from dcc_bridges.daemon.guests import Guests
 from dcc_bridges.daemon.ports import InstancePorts
 from dcc_bridges.daemon.settings import Settings
 from dcc_bridges.mcp.http import Mcp
+from dcc_bridges.telemetry.integrations import Integrations
+from dcc_bridges.telemetry.metrics import Metrics
 from dcc_bridges.translate.registrations import Registrations
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import HttpRequest
@@ -96,7 +98,9 @@ class Daemon:
         self._edge = Edge(admission, Webhooks(self._gateway).receive)
         rest, mcp = Rest(self._gateway, self._edge, settings.response_format), Mcp(self._gateway, self._edge)
         served = [*rest.routes(), *self._guests.routes(), *(self._traffic.routes if self._traffic else [])]
-        served += Admin(self._gateway, self._edge, settings).routes(served)
+        admin = Admin(self._gateway, self._edge, settings)
+        admin.integrations = self._integrations = Integrations(self._gateway, url + settings.admin_path)
+        served += [*admin.routes(served), *Metrics(self._gateway, self._integrations.deliveries).routes()]
         self._edge.open([*mcp.routes(), *served, ("POST", handover.STOP_PATH, self._on_stop_request)])
 
     def stop(self) -> None:
@@ -123,6 +127,7 @@ class Daemon:
         self._node.close()
         await self._edge.close()
         await self._gateway.close()
+        await self._integrations.close()
         await asyncio.sleep(0.05)  # A node drops what it has not read when its link goes.
         self._bus.close()
         self._store.close()
