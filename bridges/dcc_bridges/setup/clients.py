@@ -35,6 +35,18 @@ class Client:
     def entry_in(self, content: bytes | None) -> Any:
         return config_text.get(content, self.syntax, self.table, ENTRY)
 
+    def snippet(self, port: int) -> str:
+        """What `connect` would write into an empty file."""
+        return config_text.put(None, self.syntax, self.table, ENTRY, self._entry(server_path(), port, {})).decode()
+
+    def _entry(self, command: str, port: int, old: dict[str, Any]) -> dict[str, Any]:
+        new = {**({"type": "stdio"} if self.names_type else {}), **old, "command": command}
+        new["args"] = new.get("args") or ["stdio"]
+        theirs = {name: value for name, value in new.pop("env", {}).items() if name not in (_HOME, _PORT)}
+        if variables := theirs | _variables(port):
+            new["env"] = variables
+        return new
+
     def connect(self, port: int) -> steps.Step | None:
         command = server_path()
 
@@ -43,11 +55,7 @@ class Client:
             old = self.entry_in(content)
             if old is not None and not is_ours(old):
                 raise ValueError(f"it has another server named {ENTRY}. Rename or remove that")
-            new = {**({"type": "stdio"} if self.names_type else {}), **(old or {}), "command": command}
-            new["args"] = new.get("args") or ["stdio"]
-            theirs = {name: value for name, value in new.pop("env", {}).items() if name not in (_HOME, _PORT)}
-            if variables := theirs | _variables(port):
-                new["env"] = variables
+            new = self._entry(command, port, old or {})
             if old is not None and {"env": {}} | new == {"env": {}} | old:
                 return content
             return config_text.put(content, self.syntax, self.table, ENTRY, new)

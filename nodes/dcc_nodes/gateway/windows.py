@@ -80,12 +80,16 @@ class Windows:
             return None
         return answer
 
-    async def picture(self, host: Instance, wanted: Json, caller: Caller | None) -> Json:
-        """Grab its windows, or else have it draw them. Without a `caller`, none of its tools is run for that."""
+    async def grab(self, host: Instance, wanted: Json) -> Json:
+        """Read its windows from outside. The most that the host itself does for this is to answer a ping."""
         if host.state.paused:
             raise paused_error()
+        return await self._once_drawn(host, wanted | {"op": "grab"})
+
+    async def picture(self, host: Instance, wanted: Json, caller: Caller | None) -> Json:
+        """Grab its windows, or else have it draw them. Without a `caller`, none of its tools is run for that."""
         try:
-            return await self._once_drawn(host, wanted | {"op": "grab"})
+            return await self.grab(host, wanted)
         except BusError as error:
             if error.kind != "window_unreadable" or wanted.get("full_screen"):
                 raise

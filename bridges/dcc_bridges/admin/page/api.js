@@ -1,7 +1,7 @@
 // Every request goes through here, pictures and the event stream too, so the token travels only in a header.
 
+import { h, parse } from "./dom.js";
 import { ask, field } from "./ui.js";
-import { h } from "./dom.js";
 
 const API = new URL("../api/", import.meta.url);
 const TOKEN = "dcc-mcp-token";
@@ -31,8 +31,8 @@ export async function request(method, path, { query = {}, body, signal } = {}) {
   }
 }
 
-export const get = async (path, query) => (await request("GET", path, { query })).json();
-export const send = async (method, path, body) => (await request(method, path, { body })).json();
+export const get = async (path, query) => parse(await (await request("GET", path, { query })).text());
+export const send = async (method, path, body) => parse(await (await request(method, path, { body })).text());
 export const post = (path, body = {}) => send("POST", path, body);
 
 /** A tag for paths with values in them: path`calls/${id}`. */

@@ -1,7 +1,8 @@
 // The shell: navigation, and the loop that loads and draws the current panel.
 //
 // A panel is a module in panels/ with `about` (a sentence), `load(params)`, which fetches its data, and
-// `view(data, params)`, which returns a tree. `pace` is the least time in ms between its live updates.
+// `view(data, params)`, which returns a tree. It may also have `topics`, the events that make it load again (by default
+// all), `pace`, the least time in ms between those loads, and `drawn`, which is called after each drawing.
 
 import { hasToken, signOut } from "./api.js";
 import { h, render } from "./dom.js";
@@ -116,11 +117,12 @@ document.addEventListener("visibilitychange", schedule);
 setTheme(localStorage.getItem(THEME) ?? "");
 load();
 follow(
-  () => {
-    isStale = true;
+  (topics) => {
+    isStale ||= Boolean(shown.error) || (shown.module?.topics?.some((topic) => topics.includes(topic)) ?? true);
     schedule();
   },
   (state) => {
+    isStale ||= connected !== null; // It is back, from a restart or from being hidden.
     connected = state;
     draw();
   },

@@ -10,10 +10,18 @@ class View {
   }
 }
 
+class Data {}
+
+/** Parsed objects are marked, so that one which stands where text was expected is never taken for props. */
+export const parse = (text) =>
+  JSON.parse(text, (_, value) => (isRecord(value) ? Object.setPrototypeOf(value, Data.prototype) : value));
+
+export const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
 /** h("button.primary", {onclick}, "Run"). The props may be left out. `key` names an element among its siblings. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const props = children[0]?.constructor === Object ? children.shift() : {};
+  const props = Object.getPrototypeOf(children[0] ?? "") === Object.prototype ? children.shift() : {};
   const names = [...classes, props.class].filter(Boolean).join(" ");
   return new View(tag || "div", { ...props, class: names || null }, children);
 }
@@ -38,7 +46,10 @@ export function render(parent, ...children) {
 }
 
 // What is absent still takes a place, so that its coming and going does not shift its siblings.
-const textOf = (value) => (value == null || typeof value === "boolean" ? "" : String(value));
+function textOf(value) {
+  if (value == null || typeof value === "boolean") return "";
+  return isRecord(value) ? JSON.stringify(value) : String(value);
+}
 
 function create(view, parent) {
   if (!(view instanceof View)) return document.createTextNode("");

@@ -5,7 +5,7 @@ import { request } from "./api.js";
 const RETRY_MS = [250, 500, 1000, 2000, 4000];
 const SILENCE_MS = 40_000; // The gateway writes at least every 15 s.
 
-/** `onChange` gets each event's text, or null when anything may have changed. `onState` gets true while connected. */
+/** `onChange` gets the topics that changed, which at first are all. `onState` gets true while connected. */
 export function follow(onChange, onState) {
   let stream, retry;
 
@@ -17,13 +17,14 @@ export function follow(onChange, onState) {
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       failures = 0;
       onState(true);
-      onChange();
-      for (;;) {
+      for (let unread = ""; ; ) {
         clearTimeout(silence);
         silence = setTimeout(() => reader.cancel(), SILENCE_MS);
         const { value, done } = await reader.read();
         if (done) break;
-        if (value.includes("data:")) onChange();
+        const lines = (unread + value).split("\n");
+        unread = lines.pop();
+        for (const line of lines) if (line.startsWith("data:")) onChange(JSON.parse(line.slice(5)).topics);
       }
     } catch {
       // A stream that breaks and one that ends are both opened again.

@@ -46,9 +46,8 @@ export const select = (props, options) =>
   h("select", props, options.map((each) => (Array.isArray(each) ? each : [each, each])).map(([value, label]) => h("option", { value, key: value }, label)));
 
 /** A control for one of the address's parameters: a list if it has options, or else a search box. */
-export function filter(name, label, options) {
-  const value = current().params[name] ?? "";
-  const apply = (text) => change({ [name]: text, before: "" });
+export function filter(name, label, options, value = current().params[name] ?? "") {
+  const apply = (text) => change({ [name]: text, cursor: "" });
   if (options) return select({ "aria-label": label, value, onchange: (event) => apply(event.target.value) }, options);
   const oninput = ({ target }) => {
     clearTimeout(typing);

@@ -1,0 +1,67 @@
+// Charts made of plain elements, so that they fit any width and take the theme's colours.
+
+import { h } from "./dom.js";
+import { count, plural } from "./format.js";
+
+const WEEKS = 53;
+const LEVELS = 4;
+
+export const legend = (entries) => h("ul.legend", entries.map(([kind, label]) => h("li", h("i", { class: kind }), label)));
+
+/** The next round number up, whose half is round too. */
+function ceiling(value) {
+  const step = 10 ** Math.floor(Math.log10(value || 1));
+  return [1, 2, 4, 6, 8, 10].map((factor) => factor * step).find((top) => top >= value);
+}
+
+/** Each series is {kind, label, of: point => number}. They are stacked, or else drawn one in front of another. */
+export function bars(title, points, series, { format, when, stacked = true, least = 2 }) {
+  const values = (point) => series.map((each) => each.of(point) ?? 0);
+  const heightOf = (point) => (stacked ? values(point).reduce((sum, value) => sum + value) : Math.max(...values(point)));
+  const peak = Math.max(0, ...points.map(heightOf));
+  const top = ceiling(Math.max(peak, least));
+  const column = (point) => {
+    const amounts = values(point);
+    const tip = [when(point), ...series.map(({ label }, index) => `${label}: ${format(amounts[index])}`)].join("\n");
+    return h("div", { title: tip }, series.map(({ kind }, index) => amounts[index] > 0 && h("i", { class: kind, style: { height: `${(100 * amounts[index]) / top}%` } })));
+  };
+  const ticks = [...new Set([0, 0.5, 1].map((part) => points[Math.round(part * (points.length - 1))]))].filter(Boolean);
+  return h(
+    "figure.chart",
+    { role: "img", "aria-label": `${title}. The highest is ${format(peak)}.` },
+    h(".scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(".plot", { class: stacked ? "stacked" : "layered" }, points.map(column)),
+    h(".ticks", ticks.map((point) => h("span", when(point)))),
+  );
+}
+
+/** A year of days, a week to a column, shaded by tokens. */
+export function calendar(days) {
+  const byDate = new Map(days.map((day) => [day.date, day]));
+  const today = new Date();
+  const length = (WEEKS - 1) * 7 + ((today.getDay() + 6) % 7) + 1;
+  const dates = Array.from({ length }, (_, index) => new Date(Date.UTC(today.getFullYear(), today.getMonth(), today.getDate() - length + 1 + index)));
+  const cells = dates.map((date) => ({ calls: 0, tokens: 0, ...byDate.get(date.toISOString().slice(0, 10)), date }));
+  const most = Math.max(1, ...cells.map((cell) => cell.tokens));
+  const named = (date, options) => date.toLocaleDateString(undefined, { timeZone: "UTC", ...options });
+  const at = (row, column) => ({ "grid-area": `${row + 2} / ${column + 2}` });
+  const square = ({ date, calls, tokens }, index) => {
+    const level = calls && Math.max(1, Math.ceil(LEVELS * Math.sqrt(tokens / most)));
+    const title = `${named(date, { dateStyle: "medium" })}: ${plural(tokens, "token")}, ${plural(calls, "call")}`;
+    return h("i", { class: `level${level}`, title, style: at(index % 7, Math.floor(index / 7)) });
+  };
+  const months = dates.map((date, index) => index % 7 === 0 && date.getUTCDate() <= 7 && index < length - 14 && h("span", { style: at(-1, index / 7) }, named(date, { month: "short" })));
+  const weekdays = [0, 2, 4].map((row) => h("span", { style: at(row, -1) }, named(dates[row], { weekday: "short" })));
+  const summary = `${count(cells.reduce((sum, cell) => sum + cell.tokens, 0))} tokens on ${plural(cells.filter((cell) => cell.calls).length, "day")} in the last year`;
+  return [
+    h(".year", { tabindex: 0, role: "img", "aria-label": summary }, h(".calendar", months.filter(Boolean), weekdays, cells.map(square))),
+    h(".row.apart", h("small", summary), h("small.shades", { "aria-hidden": true }, "Less", [0, 1, 2, 3, 4].map((level) => h("i", { class: `level${level}` })), "More")),
+  ];
+}
+
+/** Each entry is {name, count}. */
+export function ranking(entries, labelOf, hrefOf) {
+  const line = (entry) =>
+    h("li", { key: entry.name, style: { "--share": `${(100 * entry.count) / entries[0].count}%` } }, h("a.clip", { href: hrefOf(entry.name), title: entry.name }, labelOf(entry.name)), h("span.number", count(entry.count)));
+  return entries.length ? h("ol.ranking", entries.slice(0, 6).map(line)) : h("p.muted", "None in this period.");
+}
