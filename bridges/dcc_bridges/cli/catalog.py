@@ -127,6 +127,9 @@ def _show_instances(answer: Json) -> None:
     )
     for row in rows:
         _show_problems(row.get("skill_problems", ()))
+        if row.get("host_code_outdated"):
+            cure = "Run `dcc-mcp-cli setup`, and restart it when it suits you."
+            _show_problems([f"{row['display_id']} runs the older host code {row['core_version']}. {cure}"])
 
 
 def _show_problems(problems: list[str]) -> None:

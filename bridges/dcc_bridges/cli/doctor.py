@@ -37,6 +37,7 @@ def doctor(
     if not named and os.path.isabs(python := os.environ.get("DCC_MCP_PYTHON_EXECUTABLE", "")):
         named.append(("python", Path(python)))
     report = checkup.examine(named, plans.chosen_port() if gateway_port is None else gateway_port)
+    report["profile"] = run.aim.name or run.aim.url or "local"
     run.finish(report, _show_findings, report["status"] == "ok")
 
 

@@ -1,13 +1,26 @@
-"""The entry point of `dcc-mcp-cli`."""
+"""The entry points of `dcc-mcp-cli` and `dcc-mcp-server`. Each first gives way to a staged update."""
 
 import gc
 import sys
+
+from dcc_bus.home import home_dir
+
+
+def run_update(module: str, function: str, *needed: str) -> int | None:
+    """Return the exit status of a staged version, or None if there is none to run. That costs one `stat`."""
+    if not (home_dir() / "updates").exists():
+        return None
+    from dcc_bridges.updates import staged
+
+    return staged.start(module, function, *needed)
 
 
 def main() -> int:
     # Collecting garbage during the imports and at exit would take a sixth of a call's time.
     gc.disable()
     try:
+        if (status := run_update(__name__, "main", "dcc_bridges.cli.app")) is not None:
+            return status
         from dcc_bridges.cli import app
 
         gc.freeze()
@@ -17,3 +30,12 @@ def main() -> int:
         return 130
     finally:
         gc.freeze()
+
+
+def server() -> int:
+    if (status := run_update(__name__, "server", "dcc_bridges.cli.server")) is not None:
+        return status
+    from dcc_bridges.cli.server import main as serve
+
+    serve()
+    return 0

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from dcc_bridges.cli import bridging, traffic
-from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options
+from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options, with_log_options
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
 
@@ -44,6 +44,7 @@ def gateway(
 
 
 @app.command()
+@with_log_options
 def serve(
     app_name: Annotated[
         str, typer.Option("--app", envvar="DCC_MCP_APP", help="The application's name, which selects its skills.")
@@ -61,15 +62,16 @@ def serve(
     ] = False,
 ) -> None:
     """Offer skills from plain Python: the same node that runs inside a DCC."""
-    from dcc_bus import launch
+    from dcc_bus import enrolment, launch
+    from dcc_nodes.host import findings
     from dcc_nodes.host.application import Application
     from dcc_nodes.host.attach import SWITCH_VARIABLES, attach
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
     if gateway_port is not None:
         os.environ["DCC_MCP_GATEWAY_PORT"] = str(gateway_port)
-    if not no_auto_gateway:
-        launch.ensure_daemon(self_enforced=SWITCH_VARIABLES)
+    if not no_auto_gateway and not enrolment.joined():
+        with findings.reporting("Run `dcc-mcp-server serve`.", app_name, app_version):
+            launch.ensure_daemon(self_enforced=SWITCH_VARIABLES)
     application = Application(app_name, app_version, scene)
     application.has_main_thread_api = True  # No tool may start on another thread before this one serves.
     try:
@@ -89,6 +91,7 @@ def serve(
 
 
 @app.command()
+@with_log_options
 def sidecar(
     dcc: Annotated[str, typer.Option(help="The application's name, which selects its skills.")],
     host_rpc: Annotated[
@@ -114,7 +117,6 @@ def sidecar(
     from dcc_bridges.sidecar import start
     from dcc_nodes.host.attach import absolute
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
     if gateway_port is not None:
         os.environ["DCC_MCP_GATEWAY_PORT"] = str(gateway_port)
     start.run(
@@ -134,17 +136,24 @@ def sidecar(
 
 
 @app.command()
+@with_log_options
 def stdio(
     instance_id: Annotated[str | None, typer.Option(help="Reach only this host, and list its tools directly.")] = None,
+    gateway: Annotated[
+        str | None, typer.Option(metavar="PROFILE", help="Relay to this profile's gateway, or local.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Or to this one. Its token: DCC_MCP_GATEWAY_TOKEN.")
+    ] = None,
 ) -> None:
     """Speak MCP on standard input and output, for clients that only launch programs. Starts the daemon if need be."""
     from dcc_bridges.mcp import stdio
 
-    stdio.run(instance_id)
+    stdio.run(instance_id, gateway, base_url)
 
 
-app.command()(bridging.translate)
-app.command()(bridging.bridge)
+app.command()(with_log_options(bridging.translate))
+app.command()(with_log_options(bridging.bridge))
 app.add_typer(traffic.app, name="capture")
 
 
@@ -155,6 +164,10 @@ def main() -> None:
         return
     if arguments and arguments[0].startswith("-") and arguments[0] != "--help":
         arguments.insert(0, "bridge" if any(each.startswith("--ws-port") for each in arguments) else "serve")
+    if arguments[:1] in ([], ["--help"], ["update"]):  # The processes that stay would pay for it in memory.
+        from dcc_bridges.cli.updates import update
+
+        app.add_typer(update)
     try:
         app(arguments)
     except (BusError, OSError) as error:

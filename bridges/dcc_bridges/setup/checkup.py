@@ -12,6 +12,8 @@ from dcc_bridges.daemon import control
 from dcc_bridges.setup import clients, dccs, hooks, plans, private_folder, steps
 from dcc_bridges.setup.dccs import Installation
 from dcc_bridges.setup.places import hosts_dir
+from dcc_bridges.updates import staged
+from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
@@ -65,6 +67,7 @@ def examine(named: list[tuple[str, Path]], port: int) -> dict[str, Any]:
         probes = list(pool.map(lambda target: probe(*target), targets))
     daemon = control.status() if plans.running_endpoint() else {"running": False}
     findings += _daemon(daemon, port, bool(hosts))
+    findings += [*_updates(), *(_open_hosts() if daemon.get("healthy") else ())]
     findings += [finding for row in probes for finding in _imports(row)]
     findings += _installations(hosts)
     for name, client in clients.known().items():
@@ -109,6 +112,27 @@ def _daemon(status: dict[str, Any], port: int, has_hosts: bool) -> Iterator[Find
     python = plans.daemon_record(launch.LAUNCH).get("python", "")
     if has_hosts and not os.path.exists(python):
         yield Finding("problem", "Daemon", f"A DCC cannot start it: {python or 'its Python'} is missing.", SETUP)
+
+
+def _updates() -> Iterator[Finding]:
+    installed, releases = staged.read()
+    if staged.running_folder():
+        yield Finding("ok", "Updates", f"{__version__} is in use in place of the installed {installed}.")
+    for release in releases:
+        if reason := staged.failure(release):
+            cure = "`dcc-mcp-cli update apply --yes` fetches and tries it again."
+            yield Finding("note", "Updates", f"{release['version']} is set aside: {reason}.", cure)
+
+
+def _open_hosts() -> Iterator[Finding]:
+    try:
+        rows = GatewayClient.local(start=False).request("GET", "/v1/instances")["instances"]
+    except BusError:  # It has just exited, for being idle.
+        return
+    for row in rows:
+        if row.get("core_version") and launch.is_newer_than(row["core_version"]):
+            message = f"{row['display_id']} is open with the older host code {row['core_version']}."
+            yield Finding("note", dccs.facts(row["dcc_type"]).title, message, f"{SETUP} Restart it when it suits you.")
 
 
 def _imports(row: dict[str, Any]) -> Iterator[Finding]:

@@ -6,9 +6,9 @@ import functools
 import logging
 import os
 import re
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
-from dcc_bus import launch
+from dcc_bus import enrolment, launch
 from dcc_bus.home import private_home
 from dcc_nodes.host import findings
 from dcc_nodes.host.application import Application
@@ -62,7 +62,7 @@ def attach(
         facts = host_facts(dcc, display_name, job_recovery)
         roots = functools.partial(discovery.search_paths, dcc, absolute(skill_paths), include_bundled)
         methods = Methods(application, SkillFolders(dcc, roots))
-        node = HostNode(application, methods, facts, open_link or _link_for(dcc, start_daemon))
+        node = HostNode(application, methods, facts, open_link or _link_for(dcc, start_daemon, enrolment.joined))
         _attached = Handle(application, methods, node)
     return _attached
 
@@ -105,14 +105,14 @@ def open_node(application: Application, methods: Methods, facts: dict[str, Any],
     return HostNode(application, methods, facts, _link_for(application.name, start_daemon))
 
 
-def _link_for(dcc: str, start_daemon: bool) -> OpenLink:
+def _link_for(dcc: str, start_daemon: bool, enrolled: Callable[[], dict[str, Any]] = dict) -> OpenLink:
     if _setting(dcc, "SIDECAR") in ("", *launch.NO) or private_home.get():  # A sidecar joins only the user's daemon.
         try:
             from dcc_bus.link import Link
         except Exception as error:  # A binary for another Python fails in many ways.
             log.warning("pyzmq does not load here (%r), so a sidecar process joins the bus for this one.", error)
         else:
-            return functools.partial(Link, start_daemon=start_daemon, self_enforced=SWITCH_VARIABLES)
+            return functools.partial(Link, start_daemon=start_daemon, self_enforced=SWITCH_VARIABLES, enrolled=enrolled)
     from dcc_nodes.host.sidecar_link import SidecarLink
 
     flags = ["--dcc", dcc, *([] if start_daemon else ["--no-ensure-gateway"])]
