@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import functools
 import json
 import logging
 import os
@@ -26,6 +27,7 @@ from dcc_bridges.mcp.http import Mcp
 from dcc_bridges.telemetry.integrations import Integrations
 from dcc_bridges.telemetry.metrics import Metrics
 from dcc_bridges.translate.registrations import Registrations
+from dcc_bridges.updates.admin import UpdateQuery, check_update
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Edge, json_response
@@ -88,6 +90,10 @@ class Daemon:
         self._gateway.methods.update(self._registrations.methods)
         self._gateway.methods.update(Overview(registry, self._gateway.policy, url).methods)
         self._gateway.methods.update(Feedback(self._store, registry.publish).methods)
+        self._gateway.methods["check_update"] = (
+            UpdateQuery,
+            functools.partial(check_update, settings.update_manifest_url),
+        )
         self._traffic = None
         if settings.traffic_capture or settings.traffic_config:
             from dcc_bridges.daemon.traffic import Traffic

@@ -68,6 +68,7 @@ class Settings:
     admin_path: str = _setting("/admin", "ADMIN_PATH", "Where the admin page and its API are served.")
     gateway_audit_dir: str = _setting("", "GATEWAY_AUDIT_DIR", "Also keep audit.jsonl and traces.jsonl here.")
     gateway_audit_max_rows: int = _setting(5000, "GATEWAY_AUDIT_MAX_ROWS", "The most lines in each of those files.")
+    update_manifest_url: str = _setting("", "UPDATE_MANIFEST_URL", "The manifest that `update` reads, or off.")
     traffic_capture: str = _setting("", "TRAFFIC_CAPTURE", "Record calls to jsonl:<path> or sqlite:<path>, or off.")
     traffic_config: str = _setting("", "TRAFFIC_CONFIG", "Record calls as this YAML file says, or off.")
     log_level: str = _setting(
