@@ -18,6 +18,7 @@ from typing import Any
 
 from aiohttp import web
 
+from dcc_bridges.admin import page
 from dcc_bridges.admin.routes import Admin
 from dcc_bridges.daemon import handover, memory
 from dcc_bridges.daemon.guests import Guests
@@ -107,7 +108,8 @@ class Daemon:
         admin = Admin(self._gateway, self._edge, settings)
         admin.integrations = self._integrations = Integrations(self._gateway, url + settings.admin_path)
         served += [*admin.routes(served), *Metrics(self._gateway, self._integrations.deliveries).routes()]
-        self._edge.open([*mcp.routes(), *served, ("POST", handover.STOP_PATH, self._on_stop_request)])
+        served += [*mcp.routes(), ("POST", handover.STOP_PATH, self._on_stop_request)]
+        self._edge.open(served, [] if settings.no_admin else page.routes(settings.admin_path), settings.admin_path)
 
     def stop(self) -> None:
         """Any thread, or a signal handler, may call this."""
