@@ -7,13 +7,13 @@ import functools
 import importlib
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from aiohttp import web
 
 from dcc_bridges.daemon.settings import Settings
+from dcc_bridges.telemetry.integrations import Integrations
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Edge, Route, caller_of, json_response
 from dcc_bridges.web.rest import query_of
@@ -78,16 +78,12 @@ ALIASES = {
 }
 
 
-class _Change(msgspec.Struct):
-    given: Json
-    meta: None = None
-
-
 @dataclass
 class Admin:
     gateway: Gateway
     edge: Edge
     settings: Settings
+    integrations: Integrations = field(init=False)
 
     def routes(self, rest: list[Route]) -> list[Route]:
         """Return the routes to serve beside those given."""
@@ -111,13 +107,13 @@ class Admin:
 
     async def change(self, request: HttpRequest, name: str, given: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """Do `work` if policy allows an edit, and audit it as `admin__<name>` with `given`, masked, as arguments."""
-        tool = Tool(f"admin__{name}", name, "admin", "")
+        tool, caller = Tool(f"admin__{name}", name, "admin", ""), caller_of(request, "admin")
 
         def checked(_: object) -> Awaitable[Json]:
-            self.gateway.policy.check_own_tool(tool)
+            self.gateway.policy.check_own_tool(tool, caller.grant)
             return work()
 
-        return await self.gateway.calls.perform(tool, _Change(given), caller_of(request, "admin"), checked)
+        return await self.gateway.calls.perform(tool, given, caller, checked)
 
     async def _serve(self, place: str, request: HttpRequest) -> web.StreamResponse:
         module, _, name = f"dcc_bridges.{place}".partition(":")

@@ -167,6 +167,8 @@ class Mcp:
         caller.request_id = None  # An MCP client's headers are set once, for all of its calls.
         caller.instance_id = place.get("instance_id")
         caller.interrupts = True
+        if meta and isinstance(meta.get("traceparent"), str):
+            caller.traceparent = meta["traceparent"]
         if "dcc" in place:
             caller.dcc = place["dcc"].lower()
         return Request(request_id, method, params, meta, client.version, caller, session, client.can_ask, log_level)

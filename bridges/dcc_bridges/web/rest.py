@@ -17,6 +17,7 @@ from dcc_bridges.web.shapes import Format, Shapes
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.limits import MAX_ID_CHARS
+from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.registry import MIN_ID_PREFIX
 from dcc_nodes.gateway.requests import Caller, Json, parse
 
@@ -57,7 +58,7 @@ class Rest:
                 answering = ask(method, params, caller, has_body)
             except BusError:  # Only the parameters have been read. Nothing runs before the await.
                 answering = ask(method, _with_whole_numbers(params), caller, has_body)
-            return respond(await answering, as_toon)
+            return respond(await answering, as_toon, caller.record)
 
         return handle
 
@@ -141,17 +142,20 @@ def _with_whole_numbers(params: Json) -> Json:
     return dict(whole(params), calls=list(map(whole, calls))) if isinstance(calls, list) else dict(whole(params))
 
 
-def _respond(result: Json, as_toon: bool, status: int = 200) -> web.StreamResponse:
-    headers = {"x-dcc-mcp-request-id": quote(result["request_id"])} if "request_id" in result else None
+def _respond(result: Json, as_toon: bool, record: Record | None, status: int = 200) -> web.StreamResponse:
+    headers = {"x-dcc-mcp-request-id": quote(result["request_id"])} if "request_id" in result else {}
+    if record is not None:
+        trace_id, flags = record.trace_id, record.trace[2] if record.trace else "01"
+        headers["x-dcc-mcp-trace-id"], headers["traceparent"] = trace_id, f"00-{trace_id}-{record.span_id}-{flags}"
     if as_toon:
         body = to_toon(result).encode()
-        headers = (headers or {}) | _savings(len(to_json(result)), len(body))
+        headers |= _savings(len(to_json(result)), len(body))
         return web.Response(body=body, status=status, headers=headers, content_type="application/toon", charset="utf-8")
     return json_response(result, status, headers)
 
 
-def _respond_with(statuses: tuple[int, ...], result: Json, as_toon: bool) -> web.StreamResponse:
-    return _respond(result, as_toon, statuses[-1 if "dcc.job" in result.get("_meta", ()) else 0])
+def _respond_with(statuses: tuple[int, ...], result: Json, as_toon: bool, record: Record | None) -> web.StreamResponse:
+    return _respond(result, as_toon, record, statuses[-1 if "dcc.job" in result.get("_meta", ()) else 0])
 
 
 def _savings(json_bytes: int, toon_bytes: int) -> dict[str, str]:

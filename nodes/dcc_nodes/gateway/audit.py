@@ -1,37 +1,45 @@
-"""The audit record: one row for each tool that ran or was refused, and the statistics drawn from the rows."""
+"""The audit record: one row for each tool that ran or was refused."""
 
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import sqlite3
-import statistics
 import time
-from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from dcc_nodes.gateway import masking
-from dcc_nodes.gateway.record import Record, timestamp
-from dcc_nodes.gateway.requests import AuditRequest, Json, StatsRequest
-from dcc_nodes.gateway.store import Store
+from dcc_bus.errors import BusError
+from dcc_nodes.gateway import audit_blocks, audit_rows, kept_results, limits, masking
+from dcc_nodes.gateway.audit_filters import RANGE_SECS as RANGE_SECS
+from dcc_nodes.gateway.audit_filters import Filters, Page
+from dcc_nodes.gateway.record import Record
+from dcc_nodes.gateway.requests import Json
+from dcc_nodes.gateway.store import Store, Value
 from dcc_nodes.host.results import failed
+
+if TYPE_CHECKING:
+    from dcc_nodes.gateway.audit_files import AuditFiles
+    from dcc_nodes.gateway.audit_reader import Reader
 
 log = logging.getLogger(__name__)
 
-COLUMNS = 17
 MAX_UNWRITTEN_ROWS = 20_000  # While the disk is full, which also stops edits.
-RANGE_SECS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400}
+MAX_HELD_BYTES = 256 << 10  # Of results that wait for the next flush.
 
 # One statement for all rows: `executemany` would fight the event loop for the GIL once per row.
-_VALUES = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(COLUMNS))
-_INSERT = f"INSERT INTO audit SELECT {_VALUES} FROM json_each(?)"
+_VALUES = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(len(audit_rows.WRITTEN)))
+_INSERT = f"INSERT INTO audit ({', '.join(audit_rows.WRITTEN)}) SELECT {_VALUES} FROM json_each(?)"
+_INSERT_RESULTS = "INSERT OR REPLACE INTO audit_results SELECT NULL, ? + key, value FROM json_each(?)"
 _STARTED = {True: "yes", False: "no"}
 
 Verdict = tuple[str, str | None, str, str]  # The status, the kind of error, its message, and whether it started.
 _SUCCESS: Verdict = ("success", None, "", "yes")
+Kept = dict[int, tuple[str, list[kept_results.Picture]]]  # By the place of the row among those being written.
 
 
 class Finished(msgspec.Struct, gc=False):
@@ -39,16 +47,25 @@ class Finished(msgspec.Struct, gc=False):
     at: float
     verdicts: list[Verdict]  # One for each step.
     result_bytes: int
+    argument_bytes: int = 0
+    result: Json | None = None  # Only until the flush, and only if it is to be kept.
 
 
 class Audit:
+    files: AuditFiles | None = None
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._noted: list[Finished] = []
         self.listeners: list[Callable[[list[Finished]], None]] = []  # Called on the event loop, at each flush.
         self._rows: list[tuple[Any, ...]] = []  # Those whose write failed.
+        self._second = self._kept_this_second = self._held_bytes = 0
+        self._open_block = -1
+        self._sealing: asyncio.Task[None] | None = None
 
-    def note(self, record: Record, result: Json | None = None, size: int = 0, replayed: bool = False) -> None:
+    def note(
+        self, record: Record, result: Json | None = None, size: int = 0, sent: int = 0, replayed: bool = False
+    ) -> None:
         """Keep only the verdicts for now. Rows are built many at a time, when no caller is waiting."""
         verdicts: list[Verdict]
         if replayed:
@@ -57,68 +74,128 @@ class Audit:
             verdicts = [_SUCCESS]
         else:
             verdicts = [_verdict(record, result, position) for position in range(len(record.steps))]
-        self._noted.append(Finished(record, record.completed_at or time.time(), verdicts, size))
+        at = record.completed_at or time.time()
+        self._noted.append(finished := Finished(record, at, verdicts, size, sent))
+        if int(at) != self._second:
+            self._second, self._kept_this_second = int(at), 0
+        if result and self._kept_this_second < limits.MAX_RESULTS_KEPT_PER_SEC:
+            finished.result = result
+            self._kept_this_second += len(verdicts)
+            self._held_bytes += size
+            if self._held_bytes > MAX_HELD_BYTES:
+                asyncio.get_running_loop().call_soon(self.flush)
 
     def flush(self) -> asyncio.Future[int] | None:
+        noted, self._noted, self._held_bytes = self._noted, [], 0
         rows, self._rows = self._rows, []
-        noted, self._noted = self._noted, []
+        retried = len(rows)
+        kept: Kept = {}
+        for finished in noted:
+            _add_rows(finished, rows, kept)
         for listener in self.listeners if noted else ():
             try:
                 listener(noted)
             except Exception:
                 log.exception("A listener to the audit failed")
-        for record, at, verdicts, _ in map(msgspec.structs.astuple, noted):
-            origin, target = record.origin, record.target
-            who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id
-            duration_ms = round((at - record.created_at) * 1e3 / len(verdicts), 3)
-            for step, verdict in zip(record.steps, verdicts, strict=True):
-                what = target.dcc_type, target.instance_id, step.skill, step.tool, step.arguments
-                rows.append((*who, *what, *verdict, duration_ms))
         if not rows:
             return None
+        if self.files is not None:
+            self.files.add(rows[retried:])
 
-        def keep_if_failed(written: asyncio.Future[int]) -> None:
-            if not written.cancelled() and written.exception():
+        def after(written: asyncio.Future[int]) -> None:
+            if written.cancelled():
+                return
+            if written.exception():
                 self._rows = [*rows, *self._rows][:MAX_UNWRITTEN_ROWS]
+            elif (block := written.result() // audit_blocks.ROWS) != self._open_block and self._sealing is None:
+                self._open_block, self._sealing = block, asyncio.create_task(self._seal())
 
-        writing = self._store.write(_INSERT, (msgspec.json.encode(rows).decode(),))
-        writing.add_done_callback(keep_if_failed)
+        writing = self._store.transact(functools.partial(_write, msgspec.json.encode(rows).decode(), len(rows), kept))
+        writing.add_done_callback(after)
         return writing
 
-    async def calls(self, request: AuditRequest) -> Json:
-        def read(connection: sqlite3.Connection) -> Json:
-            connection.row_factory = sqlite3.Row
-            rows = _select(connection, "*", request, f"ORDER BY rowid DESC LIMIT {request.limit}")
-            calls = [
-                {**row, "at": timestamp(row["at"]), "arguments": msgspec.json.decode(row["arguments"])} for row in rows
-            ]
-            return {"total": len(calls), "calls": calls}
-
+    async def read(self, reading: Callable[[sqlite3.Connection], Value]) -> Value:
+        """It sees every call that has ended."""
         await self._settle()
-        return await self._store.read(read)
+        return await self._store.read(reading)
 
-    async def stats(self, request: StatsRequest) -> Json:
+    async def calls(self, wanted: Page) -> Json:
         def read(connection: sqlite3.Connection) -> Json:
-            columns = "status, duration_ms, tool, instance_id, agent_id, error_kind"
-            rows = _select(connection, columns, request, "AND status != 'replayed'")
-            succeeded = sum(row[0] == "success" for row in rows)
-            return {
-                "range": request.range,
-                "total_calls": len(rows),
-                "successful_calls": succeeded,
-                "failed_calls": len(rows) - succeeded,
-                "success_rate": round(100 * succeeded / len(rows), 2) if rows else 0,
-                "latency_ms": _latency(sorted(row[1] for row in rows) or [0]),
-                **{name: _top(rows, 2 + offset) for offset, name in enumerate(_TOP_LISTS)},
-                "stats_coverage": {"configured_route_recorded": True, "excluded_routes": []},
-            }
+            rows, cursor = audit_rows.page(connection, wanted)
+            return {"total": len(rows), "calls": list(map(audit_rows.shown, rows)), "next_cursor": cursor}
 
+        return await self.read(read)
+
+    async def stats(self, filters: Filters, query: str = "stats") -> Json:
+        """`query` is one of those in `audit_statistics`."""
         await self._settle()
-        return await self._store.read(read)
+        return await asyncio.to_thread(self.reader.ask, query, filters)
+
+    @functools.cached_property
+    def reader(self) -> Reader:
+        from dcc_nodes.gateway.audit_reader import Reader
+
+        return Reader(self._store.read_only_uri)
+
+    async def close(self) -> None:
+        await self._settle()
+        if self._sealing is not None:
+            await self._sealing
+        if "reader" in vars(self):
+            await asyncio.to_thread(self.reader.close)
 
     async def _settle(self) -> None:
         self.flush()
         await asyncio.wait([self._store.barrier()])
+
+    async def _seal(self) -> None:
+        with suppress(BusError):  # A block that is not stored is only slower to read, and is tried again with the next.
+            while block := await self._store.read(audit_blocks.next_to_seal):
+                await asyncio.shield(self._store.write(audit_blocks.SEAL, block))
+        self._sealing = None
+
+
+def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> None:
+    record, at, count = finished.record, finished.at, len(finished.verdicts)
+    origin, target, received = record.origin, record.target, finished.result_bytes
+    if finished.result is not None:
+        results, finished.result = record.step_results(finished.result), None
+        for place, (step, result) in enumerate(zip(record.steps, results, strict=False), len(rows)):
+            if result and (outcome := kept_results.keep(step, result, finished.result_bytes)):
+                kept[place] = outcome
+                received = max(received - sum(len(data) for _, data in outcome[1]), len(outcome[0]))
+    who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id
+    trace_id, parent_span_id, _ = record.trace or (None, None, None)
+    shared = (
+        round((at - record.created_at) * 1e3 / count, 3),
+        (finished.argument_bytes // count + 3) // 4,
+        (received // count + 3) // 4,
+        record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None,
+        trace_id,
+        parent_span_id,
+        record.created_at,
+        record.queued_at,
+        record.sent_at,
+        record.host_secs,
+        record.answers and msgspec.json.encode(record.answers).decode(),
+    )
+    for step, verdict in zip(record.steps, finished.verdicts, strict=True):
+        rows.append(
+            (*who, target.dcc_type, target.instance_id, step.skill, step.tool, step.arguments, *verdict, *shared)
+        )
+
+
+def _write(rows: str, count: int, kept: Kept, connection: sqlite3.Connection) -> int:
+    """Return the last row's id."""
+    last = connection.execute(_INSERT, (rows,)).lastrowid or 0
+    first = last - count + 1
+    if kept:
+        texts = msgspec.json.encode({place: text for place, (text, _) in kept.items()})
+        connection.execute(_INSERT_RESULTS, (first, texts.decode()))
+    for place, (_, pictures) in kept.items():
+        for picture in pictures:
+            connection.execute("INSERT INTO audit_pictures VALUES (NULL, ?, ?, ?)", (first + place, *picture))
+    return last
 
 
 def _verdict(record: Record, result: Json | None, position: int) -> Verdict:
@@ -135,32 +212,3 @@ def _verdict(record: Record, result: Json | None, position: int) -> Verdict:
     if failed(output):
         return "failure", "tool-error", masking.message(str(output.get("message")), step.arguments), "yes"  # type: ignore[union-attr]
     return ("failure", "rolled-back", "", "yes") if (result.get("rollback") or {}).get("rolled_back") else _SUCCESS
-
-
-_TOP_LISTS = ("top_tools", "top_instances", "top_agents", "top_errors")
-_FILTERS = {
-    "dcc_type": "dcc_type = lower(:dcc_type)",
-    "skill": "replace(lower(skill), '_', '-') = replace(lower(:skill), '_', '-')",
-    "tool": "(tool = :tool OR substr(tool, -length(:tool) - 2) = '__' || :tool)",
-    "status": "status = :status",
-    "instance_id": "substr(instance_id, 1, length(:instance_id)) = :instance_id",
-    "session_id": "session_id = :session_id",
-}
-
-
-def _select(connection: sqlite3.Connection, columns: str, request: StatsRequest, tail: str) -> list[Any]:
-    values = msgspec.structs.asdict(request) | {"since": time.time() - RANGE_SECS.get(request.range, float("inf"))}
-    if request.tool:
-        values["tool"] = request.tool.rpartition(".")[2]
-    conditions = "".join(f" AND {condition}" for name, condition in _FILTERS.items() if values[name])
-    return connection.execute(f"SELECT {columns} FROM audit WHERE at >= :since{conditions} {tail}", values).fetchall()
-
-
-def _latency(ordered: list[float]) -> Json:
-    percentiles = {f"p{rank}_ms": ordered[(len(ordered) * rank - 1) // 100] for rank in (50, 95, 99)}
-    return {"min_ms": ordered[0], "max_ms": ordered[-1], "mean_ms": round(statistics.fmean(ordered), 3), **percentiles}
-
-
-def _top(rows: list[Any], column: int) -> list[Json]:
-    counts = Counter(row[column] for row in rows if row[column])
-    return [{"name": name, "count": count} for name, count in counts.most_common(10)]

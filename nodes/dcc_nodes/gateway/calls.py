@@ -16,6 +16,7 @@ from dcc_nodes.gateway import arguments, limits, masking, planning
 from dcc_nodes.gateway.artefacts import Artefacts
 from dcc_nodes.gateway.audit import Audit
 from dcc_nodes.gateway.dispatch import Dispatcher, stored_result
+from dcc_nodes.gateway.grants import OWNER
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.jobs import Jobs, job_handle
 from dcc_nodes.gateway.own_tools import GATEWAY_TOOLS
@@ -72,9 +73,10 @@ class Calls:
         context = meta.agent_context
         agent_id, session_id = context.agent_id or caller.agent_id, context.session_id or caller.session_id
         link = None if context.agent_id or session_id else caller.link
-        origin = Origin(caller.via, caller.principal, agent_id, session_id, link)
+        grant = None if caller.grant is OWNER else caller.grant
+        origin = Origin(caller.via, caller.principal, agent_id, session_id, link, grant)
         steps = [Step(request.tool_slug.rpartition(".")[2]) for request in requests]
-        record = Record(self._dispatcher.new_id(), origin, time.time(), steps)
+        caller.record = record = Record(self._dispatcher.new_id(), origin, time.time(), steps)
         record.request_id = meta.request_id or meta.idempotency_key or caller.request_id
         if caller.traceparent is not None:
             record.trace = parse_trace(caller.traceparent)
@@ -148,14 +150,14 @@ class Calls:
     async def perform(
         self,
         tool: Tool,
-        request: Any,  # A struct with `meta`.
+        request: Any,  # A struct with `meta`, or plain arguments.
         caller: Caller,
         work: Callable[[Record], Awaitable[Json]],
     ) -> Json:
         """Make an edit of the gateway's own as a host's is made: audited, and once for each request id."""
-        given = {name: value for name, value in msgspec.structs.asdict(request).items() if value and name != "meta"}
-        given = given.get("given", given)  # From a request that has no shape of its own.
-        record = self.new_record(request.meta or NO_META, caller, [])
+        fields = request if isinstance(request, dict) else msgspec.structs.asdict(request)
+        given = {name: value for name, value in fields.items() if value and name != "meta"}
+        record = self.new_record(getattr(request, "meta", None) or NO_META, caller, [])
         record.steps, record.lane, record.job = [Step(tool.name, tool.skill, masking.excerpt(given))], "edit", None
         record.fingerprint = _fingerprint([], caller, [tool.name, given])
         turn = self._turns.setdefault(record.key if record.request_id else record.id, asyncio.Lock())
@@ -233,7 +235,7 @@ class Calls:
         record.request_id = record.job = None
         try:
             if tool.annotations.get("destructiveHint"):
-                self._policy.check_own_tool(tool)
+                self._policy.check_own_tool(tool, caller.grant)
             given = arguments.validate(tool, arguments.read(request))
             is_job_tool = tool.name.startswith("jobs_")
             result = {

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway import windows
+from dcc_nodes.gateway.audit_filters import Filters
+from dcc_nodes.gateway.grants import OWNER
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.queue import Call
-from dcc_nodes.gateway.requests import Caller, Json, StatsRequest
+from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.host.results import skill_image, skill_success
 
 if TYPE_CHECKING:
@@ -22,14 +24,15 @@ class Service:
         self.windows = windows.Windows(gateway)
 
     async def serve(self, tool: str, host: Instance, arguments: Json, call: Call) -> Json:
-        gateway = self._gateway
+        gateway, grant = self._gateway, call.record.origin.grant or OWNER
         if tool == "screenshot":
             return await windows.as_result(self._screenshot(host, arguments, call.caller))
         if tool == "audit_log":
-            found = await gateway.resources.own.audit(host.id, **arguments)
+            found = await gateway.resources.own.audit(grant, host.id, **arguments)
             return skill_success(f"{found['total']} calls, the latest first.", **found)
         if tool == "tool_metrics":
-            stats = await gateway.audit.stats(StatsRequest(instance_id=host.id, **arguments))
+            whose = None if "admin" in grant.rights else grant.principal
+            stats = await gateway.audit.stats(Filters(instance_id=host.id, principal=whose, **arguments))
             return skill_success(f"{stats['total_calls']} calls, of which {stats['failed_calls']} failed.", **stats)
         if tool == "process_status":
             facts = await gateway.request("diagnostics", {"instance_id": host.id}, Caller("gateway", None))

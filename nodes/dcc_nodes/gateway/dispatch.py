@@ -13,7 +13,7 @@ import msgspec
 from dcc_bus import wire
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.wire import Message
-from dcc_nodes.gateway import limits
+from dcc_nodes.gateway import limits, masking
 from dcc_nodes.gateway.audit import Audit
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.questions import Asked, Question
@@ -231,6 +231,8 @@ class Dispatcher:
     def on_progress(self, host: Instance, call_id: str, body: bytes) -> None:
         def answer(given: Json) -> None:
             self._send(Message(wire.PROGRESS, host.id, call_id, _encode({"answer": given})))
+            if call is not None and news.question is not None:
+                _note_answer(call.record, news.question, given)
 
         call, news = host.queue.held.get(call_id), msgspec.msgpack.decode(body, type=_Progress)
         if call is None:
@@ -270,7 +272,8 @@ class Dispatcher:
                 msgspec.convert(reply.result, _BatchResult)
         except (msgspec.MsgspecError, RecursionError, TypeError) as error:
             reply = _Reply(error=_Error("backend-error", f"The host's reply cannot be read: {error}", True))
-        call.record.host_secs = reply.secs
+        if reply.secs is not None and 0 <= reply.secs <= limits.MAX_TIMEOUT_SECS:
+            call.record.host_secs = reply.secs
         if reply.error is None:
             self.finish(call, reply.result or {}, body=body)
         elif reply.error.kind == "cancelled" and call.stop is not None:
@@ -298,7 +301,7 @@ class Dispatcher:
         for waiter in call.waiters:
             _wake(waiter)
         if record.origin is not GATEWAY_ORIGIN:
-            self._audit.note(record, result, len(body) if body else 0)
+            self._audit.note(record, result, len(body) if body else 0, call.size)
         if call.watchers or record.job:
             self.notify(call)
         if record.job or record.request_id is not None:
@@ -387,6 +390,13 @@ class Dispatcher:
             call.timer.cancel()
         seconds = min(max(call.deadline - time.monotonic(), 0), 2 * limits.MAX_TIMEOUT_SECS)
         call.timer = self._loop.call_later(seconds, self.cancel, call, BusError("timeout", "The call ran out of time."))
+
+
+def _note_answer(record: Record, asked: Asked, given: Json) -> None:
+    """The values are left out: a user may type anything into a form."""
+    question = masking.message(asked.message, record.steps[0].arguments)
+    answer = {"question": question, "action": given["action"], "fields": list(given.get("content") or ())[:20]}
+    record.answers = [*(record.answers or ()), answer][-limits.MAX_KEPT_ANSWERS :]
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

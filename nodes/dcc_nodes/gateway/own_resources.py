@@ -11,10 +11,12 @@ from urllib.parse import parse_qsl, unquote
 from msgspec import Meta, Struct
 
 from dcc_nodes.gateway import requests
+from dcc_nodes.gateway.audit_filters import Filters, Page
+from dcc_nodes.gateway.grants import Grant
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.offers import Offers, only
 from dcc_nodes.gateway.record import timestamp
-from dcc_nodes.gateway.requests import AuditRequest, Caller, Json, ResourceRequest, StatsRequest
+from dcc_nodes.gateway.requests import Caller, Json, ResourceRequest
 from dcc_skills.model import Resource, Tool
 
 if TYPE_CHECKING:
@@ -97,8 +99,10 @@ class OwnResources:
         value = await self._value(request, caller) if request.uri.startswith(("gateway:", "dcc:", EVENTS)) else None
         return None if value is None else (JSON, value)
 
-    def shows(self, event: Json) -> bool:
-        return not event.get("dcc_type") or self._offers.shows(event["dcc_type"])
+    def shows(self, event: Json, grant: Grant) -> bool:
+        dcc = event.get("dcc_type")
+        about_host = dcc and grant.reaches(dcc) and not event.keys() & {"job_id", "workflow_id", "feedback_id"}
+        return bool(about_host or "admin" in grant.rights) and (not dcc or self._offers.shows(dcc))
 
     def is_about(self, uri: str, instance_id: str) -> bool:
         """Whether the resource shows this host's row."""
@@ -106,9 +110,10 @@ class OwnResources:
         names_one = path.startswith((f"{_INSTANCES}/", "dcc://"))
         return instance_id.startswith(path.rpartition("/")[2].lower()) if names_one else path == _INSTANCES
 
-    async def audit(self, instance_id: str | None = None, **filters: Any) -> Json:
+    async def audit(self, grant: Grant, instance_id: str | None = None, **filters: Any) -> Json:
         gateway = self._gateway
-        wanted = requests.parse({"instance_id": instance_id, "limit": RECENT_CALLS, **filters}, AuditRequest, False)
+        wanted = requests.parse({"instance_id": instance_id, "limit": RECENT_CALLS, **filters}, Page, False)
+        wanted.principal = None if "admin" in grant.rights else grant.principal
         rows = (await gateway.audit.calls(wanted))["calls"]
         rows = [row for row in rows if row["error_kind"] != "policy-denied" and not self._hides(row)]
         return {"total": len(rows), "calls": rows}
@@ -143,15 +148,17 @@ class OwnResources:
             case ["gateway", "diagnostics", "process"]:
                 return await gateway.request("health", {}, caller)
             case ["gateway", "diagnostics", "audit"]:
-                return await self.audit()
+                return await self.audit(caller.grant)
             case ["gateway", "diagnostics", "metrics"]:
-                return await gateway.audit.stats(StatsRequest(range="24h"))
+                caller.grant.require("admin")
+                return await gateway.audit.stats(Filters(range="24h"))
             case ["gateway", "diagnostics", "search"]:
                 entries = self._catalog(hosts).values()
                 tools = sum(len(entry["tools"]) for entry in entries)
                 return {"index_generation": gateway.registry.generation, "skills": len(entries), "tools": tools}
             case ["resources", "gateway", "events"]:
-                events = [event | {"at": timestamp(event["at"])} for event in self._events if self.shows(event)]
+                shown = (event for event in self._events if self.shows(event, caller.grant))
+                events = [event | {"at": timestamp(event["at"])} for event in shown]
                 return {"total": len(events), "events": events}
         return None
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_nodes.gateway.grants import Grant
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.host.results import failed
 
@@ -23,6 +24,7 @@ class Origin(Struct, frozen=True, gc=False):
     agent_id: str | None = None
     session_id: str | None = None
     link: str | None = None
+    grant: Grant | None = None  # None for the owner. Stored, so that a job or a run keeps its token's scope.
 
     @property
     def identity(self) -> str:
@@ -85,6 +87,7 @@ class Record(Struct):
     queued_at: float | None = None
     sent_at: float | None = None
     host_secs: float | None = None  # By the host's own clock.
+    answers: list[Json] | None = None  # What its user said to its questions.
 
     @property
     def trace_id(self) -> str:
@@ -96,13 +99,7 @@ class Record(Struct):
         return f"{epoch}{number[-6:]:0>6}"
 
     def spans(self, ended_at: float) -> list[tuple[str, float, float]]:
-        """Each stage that the call reached, with its start and end. Both ways over the bus count before the host."""
-        host_at = None if self.host_secs is None else ended_at - self.host_secs
-        starts: dict[str, float] = {"gateway": min(self.created_at, ended_at)}
-        for name, at in (("queue", self.queued_at), ("bus", self.sent_at), ("host", host_at)):
-            if at is not None:
-                starts[name] = min(max(at, *starts.values()), ended_at)  # The clock may have been set meanwhile.
-        return list(zip(starts, starts.values(), [*list(starts.values())[1:], ended_at], strict=True))
+        return spans_of(self.created_at, self.queued_at, self.sent_at, self.host_secs, ended_at)
 
     @property
     def key(self) -> str:
@@ -202,6 +199,18 @@ class Record(Struct):
             return {}
         poll = {"tool": poll_tool, "arguments": {"job_id": job_id}}
         return {"adapter_job_id": job_id, "adapter_job": {"job_id": job_id, "owner": "adapter", "poll": poll}}
+
+
+def spans_of(
+    created_at: float, queued_at: float | None, sent_at: float | None, host_secs: float | None, ended_at: float
+) -> list[tuple[str, float, float]]:
+    """Each stage that a call reached, with its start and end. Both ways over the bus count before the host."""
+    host_at = None if host_secs is None else ended_at - host_secs
+    starts: dict[str, float] = {"gateway": min(created_at, ended_at)}
+    for name, at in (("queue", queued_at), ("bus", sent_at), ("host", host_at)):
+        if at is not None:
+            starts[name] = min(max(at, *starts.values()), ended_at)  # The clock may have been set meanwhile.
+    return list(zip(starts, starts.values(), [*list(starts.values())[1:], ended_at], strict=True))
 
 
 def parse_trace(traceparent: object) -> tuple[str, str, str] | None:

@@ -16,34 +16,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes.gateway import audit_blocks, limits, schema
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Json
 
 log = logging.getLogger(__name__)
 
-SCHEMA_VERSION = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE calls (
-    id TEXT PRIMARY KEY, key TEXT UNIQUE, is_job INTEGER NOT NULL, completed_at REAL,
-    result_bytes INTEGER NOT NULL, record BLOB NOT NULL, result BLOB
-);
-CREATE INDEX calls_by_age ON calls (completed_at, result_bytes);
-CREATE TABLE instances (id TEXT PRIMARY KEY, left_at REAL, record BLOB NOT NULL);
-CREATE TABLE audit (
-    at REAL, call_id TEXT, request_id TEXT, via TEXT, principal TEXT, agent_id TEXT, session_id TEXT,
-    dcc_type TEXT, instance_id TEXT, skill TEXT, tool TEXT, arguments TEXT,
-    status TEXT, error_kind TEXT, message TEXT, started TEXT, duration_ms REAL
-);
-CREATE TABLE feedback (at REAL NOT NULL, entry TEXT NOT NULL);
-CREATE TABLE workflow_runs (id TEXT PRIMARY KEY, completed_at REAL, record BLOB NOT NULL);
-CREATE INDEX workflow_runs_by_age ON workflow_runs (completed_at);
-CREATE TABLE workflow_entries (scope TEXT, name TEXT, expires_at REAL, entry BLOB NOT NULL, PRIMARY KEY (scope, name));
-CREATE TRIGGER forget_run AFTER DELETE ON workflow_runs BEGIN DELETE FROM workflow_entries WHERE scope = old.id; END;
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
+CHECKED_WHOLE_BYTES = 32 << 20
+PRUNED_AT_ONCE = 1000  # Audit rows. An edit's write may have to wait for that many.
+
 _PRUNE = (
     "DELETE FROM calls WHERE completed_at < :now - :keep_secs",
     """DELETE FROM calls WHERE completed_at <=
@@ -52,12 +33,27 @@ _PRUNE = (
     """UPDATE calls SET result = NULL, result_bytes = 0 WHERE rowid IN (SELECT rowid FROM (
            SELECT rowid, sum(result_bytes) OVER (ORDER BY completed_at DESC) AS total FROM calls WHERE result_bytes > 0
            AND (SELECT sum(result_bytes) FROM calls) > :max_bytes) WHERE total > :max_bytes)""",
-    "DELETE FROM audit WHERE rowid <= (SELECT max(rowid) FROM audit) - :max_audit",
-    """DELETE FROM audit WHERE rowid < coalesce(
-           (SELECT rowid FROM audit WHERE at >= :now - :audit_secs ORDER BY rowid LIMIT 1), 1 << 62)""",
+    "DELETE FROM audit_results WHERE id <= (SELECT max(id) FROM audit_results) - :max_results",
+    """DELETE FROM audit_pictures WHERE id IN (SELECT id FROM (
+           SELECT id, sum(max(length(data), 65536)) OVER (ORDER BY id DESC) AS total FROM audit_pictures)
+           WHERE total > :max_picture_bytes)""",
     "DELETE FROM feedback WHERE rowid <= (SELECT max(rowid) FROM feedback) - :max_feedback",
     """DELETE FROM instances WHERE left_at < :now - :keep_secs OR left_at <=
        (SELECT left_at FROM instances WHERE left_at > 0 ORDER BY left_at DESC LIMIT 1 OFFSET :max_departed)""",
+)
+# Each takes only the oldest, so that the ids that are left have no gaps.
+_PRUNE_AUDIT = f"""DELETE FROM audit WHERE id < coalesce((SELECT id FROM audit
+    WHERE id < (SELECT min(id) FROM audit) + {PRUNED_AT_ONCE} AND at >= :now - :audit_secs
+    AND id > (SELECT max(id) FROM audit) - :max_audit
+    AND id >= (SELECT coalesce(max(number) + 1, 0) * {audit_blocks.ROWS} FROM (
+        SELECT number, sum(stored_bytes) OVER (ORDER BY number DESC) AS total FROM audit_blocks
+    ) WHERE total > :max_audit_bytes)
+    ORDER BY id LIMIT 1), (SELECT min(id) FROM audit) + {PRUNED_AT_ONCE})"""
+_OLDEST = "coalesce((SELECT min(id) FROM audit), 1 << 62)"
+_PRUNE_WITH_AUDIT = (
+    f"DELETE FROM audit_blocks WHERE number < {_OLDEST} / {audit_blocks.ROWS}",
+    f"DELETE FROM audit_results WHERE row < {_OLDEST}",
+    f"DELETE FROM audit_pictures WHERE row < {_OLDEST}",
 )
 
 Value = TypeVar("Value")
@@ -94,6 +90,7 @@ def _saving(record: Record, reply: bytes | None) -> tuple[str, tuple[Any, ...]]:
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.read_only_uri = f"{path.as_uri()}?mode=ro"
         self.failure: BusError | None = None  # Of the latest write.
         self._damaged = False
         self._thread = _WriterThread()
@@ -107,8 +104,8 @@ class Store:
         with closing(self._connect_to_read()) as reader:  # Read first: a file that is not ours must stay as it is.
             version = reader.execute("PRAGMA user_version").fetchone()[0]
             tables = reader.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
-            if version > SCHEMA_VERSION:
-                versions = f"has format {version}, and this release reads up to {SCHEMA_VERSION}"
+            if version > schema.VERSION:
+                versions = f"has format {version}, and this release reads up to {schema.VERSION}"
                 raise BusError("storage-failed", f"The state file {self.path} {versions}. Upgrade dcc-mcp-bus.")
             if tables and not version:
                 raise sqlite3.DatabaseError("it holds another program's tables")
@@ -119,18 +116,23 @@ class Store:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216;"
             "PRAGMA cache_size = -512;"
         )
-        if not version:
-            self._writer.executescript(_SCHEMA)
+        if version < schema.VERSION:
+            schema.upgrade(self._writer, version)
         self._reader = self._connect_to_read()
 
     def _connect_to_read(self) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+        return sqlite3.connect(self.read_only_uri, uri=True, isolation_level=None)
 
-    @staticmethod
-    def _check(connection: sqlite3.Connection) -> None:
-        verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+    def _check(self, connection: sqlite3.Connection) -> None:
+        """A long audit would take seconds. Nothing that runs depends on it, so damage there is left to show in use."""
+        scopes = ["1"]
+        if self.path.stat().st_size > CHECKED_WHOLE_BYTES:
+            query = "SELECT quote(name) FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'audit%'"
+            scopes = [name for (name,) in connection.execute(query)]
+        for scope in scopes:
+            verdict = connection.execute(f"PRAGMA quick_check({scope})").fetchone()[0]
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(" ".join(verdict.split())[:300])
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -141,9 +143,19 @@ class Store:
         """Return a future for the number of rows changed. It fails with `BusError`, and must not be cancelled."""
         return self._on_thread(lambda: self._writer.execute(statement, values).rowcount)
 
+    def transact(self, writing: Callable[[sqlite3.Connection], Value]) -> asyncio.Future[Value]:
+        """Like `write`, for several statements that stand or fall together."""
+
+        def run() -> Value:
+            with self._writer:
+                self._writer.execute("BEGIN")
+                return writing(self._writer)
+
+        return self._on_thread(run)
+
     def probe(self) -> None:
         """Write something, to learn whether a failure has passed."""
-        self.write(f"PRAGMA user_version = {SCHEMA_VERSION}")
+        self.write(f"PRAGMA user_version = {schema.VERSION}")
 
     def pragma(self, setting: str) -> asyncio.Future[Any]:
         return self._on_thread(lambda: self._writer.execute(f"PRAGMA {setting}").fetchall(), proves_health=False)
@@ -158,6 +170,7 @@ class Store:
         def run() -> Value:
             try:
                 with closing(self._connect_to_read()) as connection:
+                    connection.executescript("PRAGMA cache_size = -256; BEGIN")
                     return reading(connection)
             except sqlite3.Error as error:
                 raise self._explain(error) from None
@@ -170,13 +183,7 @@ class Store:
     def save_all(self, calls: list[tuple[Record, bytes | None]]) -> asyncio.Future[int]:
         """Store calls with their hosts' replies, in one transaction."""
         statements = [_saving(record, reply) for record, reply in calls]
-
-        def run() -> int:
-            with self._writer:
-                self._writer.execute("BEGIN")
-                return sum(self._writer.execute(*statement).rowcount for statement in statements)
-
-        return self._on_thread(run)
+        return self.transact(lambda writer: sum(writer.execute(*statement).rowcount for statement in statements))
 
     def by_key(self, key: str) -> Record | None:
         return next(iter(self._records("key = ?", key)), None)
@@ -190,6 +197,11 @@ class Store:
     def unfinished(self) -> list[Record]:
         return self._records("completed_at IS NULL ORDER BY rowid")
 
+    def ended_jobs(self, connection: sqlite3.Connection, limit: int) -> list[Record]:
+        query = "SELECT record FROM calls INDEXED BY jobs_by_age WHERE is_job AND completed_at > 0"
+        rows = connection.execute(f"{query} ORDER BY completed_at DESC LIMIT ?", (limit,))
+        return [_decode_record(row[0]) for row in rows]
+
     async def result(self, call_id: str) -> bytes | None:
         query = "SELECT result FROM calls WHERE id = ?"
         row = await self.read(lambda connection: connection.execute(query, (call_id,)).fetchone())
@@ -198,13 +210,16 @@ class Store:
     def instances(self) -> list[bytes]:
         return [row[0] for row in self.select("SELECT record FROM instances ORDER BY left_at")]
 
-    def prune(self) -> asyncio.Future[None]:
+    def prune(self) -> asyncio.Future[int]:
         bounds = {
             "now": time.time(),
             "keep_secs": limits.KEEP_OUTCOMES_SECS,
             "max_calls": limits.MAX_OUTCOMES,
             "max_bytes": limits.MAX_OUTCOME_BYTES,
             "max_audit": limits.MAX_AUDIT_ROWS,
+            "max_audit_bytes": limits.MAX_AUDIT_BYTES,
+            "max_results": limits.MAX_KEPT_RESULTS,
+            "max_picture_bytes": limits.MAX_KEPT_PICTURES_BYTES,
             "audit_secs": limits.KEEP_AUDIT_SECS,
             "max_feedback": limits.MAX_FEEDBACK_ENTRIES,
             "max_departed": limits.MAX_DEPARTED,
@@ -214,7 +229,20 @@ class Store:
             for statement in _PRUNE:
                 self._writer.execute(statement, bounds)
 
-        return self._on_thread(run, proves_health=False)
+        def prune_audit(writer: sqlite3.Connection) -> int:
+            removed = writer.execute(_PRUNE_AUDIT, bounds).rowcount
+            for statement in _PRUNE_WITH_AUDIT if removed else ():
+                writer.execute(statement)
+            return removed
+
+        def go_on(last: asyncio.Future[int]) -> None:
+            if not last.cancelled() and last.exception() is None and last.result() == PRUNED_AT_ONCE:
+                self.transact(prune_audit).add_done_callback(go_on)
+
+        self._on_thread(run, proves_health=False)
+        pruning = self.transact(prune_audit)
+        pruning.add_done_callback(go_on)
+        return pruning
 
     def _records(self, condition: str, *values: Any) -> list[Record]:
         rows = self.select(f"SELECT record FROM calls WHERE {condition}", *values)
