@@ -95,6 +95,10 @@ class Daemon:
             UpdateQuery,
             functools.partial(check_update, settings.update_manifest_url),
         )
+        if settings.gateway_audit_dir:
+            from dcc_nodes.gateway.audit_files import AuditFiles
+
+            self._gateway.audit.files = AuditFiles(settings.gateway_audit_dir, settings.gateway_audit_max_rows)
         self._traffic = None
         if settings.traffic_capture or settings.traffic_config:
             from dcc_bridges.daemon.traffic import Traffic

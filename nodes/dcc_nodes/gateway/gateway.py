@@ -18,6 +18,7 @@ from dcc_bus.wire import Message
 from dcc_nodes import supervisor
 from dcc_nodes.gateway import first_skills, masking, planning, requests
 from dcc_nodes.gateway.audit import Audit
+from dcc_nodes.gateway.audit_filters import Filters, Page
 from dcc_nodes.gateway.batch import call_batch
 from dcc_nodes.gateway.calls import Calls
 from dcc_nodes.gateway.catalog import Catalog
@@ -100,8 +101,8 @@ class Gateway:
                 lambda job, caller: jobs.status(job.job_id, job.include_result, caller=caller),
             ),
             "cancel_job": (requests.JobRequest, lambda job, caller: jobs.cancel(job.job_id, caller)),
-            "stats": (requests.StatsRequest, lambda request, _: self.audit.stats(request)),
-            "audit": (requests.AuditRequest, lambda request, _: self.audit.calls(request)),
+            "stats": (Filters, lambda request, _: self.audit.stats(request)),
+            "audit": (Page, lambda request, _: self.audit.calls(request)),
             "traffic": (TrafficRequest, _no_traffic),  # A daemon that records puts its own here.
             "admit_launch": (requests.LaunchRequest, lambda *given: self._lifecycle.admit_launch(*given)),
             "stop_instance": (requests.StopRequest, lambda *given: self._lifecycle.stop_instance(*given)),
@@ -138,8 +139,7 @@ class Gateway:
         if self.workflows.service is not None:
             await self.workflows.service.close()
         self.dispatcher.save_outcomes()
-        self.audit.flush()
-        await asyncio.wait([self.store.barrier()])
+        await self.audit.close()
         for host in self.registry.hosts.values():
             self.dispatcher.acknowledge(host)
             if host.cataloguing is not None:
