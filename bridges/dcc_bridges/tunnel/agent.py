@@ -53,6 +53,7 @@ class Agent:
         self._trust = ssl.create_default_context(cafile=options.ca_file)
         self._instance_id = secrets.token_hex(16)
         self._serving: dict[asyncio.Task[None], Stream] = {}
+        self._link: Link | None = None
         self._is_draining = False
 
     async def run(self) -> None:
@@ -68,13 +69,17 @@ class Agent:
             self._is_draining = True
             if calls := [task for task, stream in self._serving.items() if not rules.only_listens(stream.head)]:
                 await asyncio.wait(calls, timeout=self._options.drain_secs)
-                await asyncio.sleep(0.5)  # Ending the link discards what has not yet been sent.
+            if self._link and not self._link.why_ended:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(CONNECT_SECS):
+                        await self._link.leave()
+                        await asyncio.wait([dialling])
             dialling.cancel()
             await asyncio.wait([dialling])
 
     async def _keep_dialling(self) -> None:
         failures = 0
-        while not self._is_draining:
+        while True:
             token = tokens.read_file(self._options.token_file).decode(errors="replace")  # It may have been renewed.
             if not (token.isascii() and token.isprintable()):
                 raise BusError("bad-request", f"{self._options.token_file} must hold one token, as UTF-8 text.")
@@ -84,6 +89,8 @@ class Agent:
                 raise BusError("unauthorized", f"The relay is not trusted; see --ca-file. {error}") from None
             except (OSError, aiohttp.ClientError, aiohttp.WSMessageTypeError, msgspec.DecodeError) as error:
                 why = str(error) or "no answer in time"
+            if self._is_draining:
+                return
             # Spread out, so that a relay's restart does not bring every agent back in the same moment.
             delay = self._options.delay_secs(failures) * random.uniform(0.8, 1)
             log.warning("No link to the relay: %s. Trying again in %.1f s.", printable(why), delay)
@@ -113,7 +120,8 @@ class Agent:
                 )
                 registered = msgspec.msgpack.decode(await websocket.receive_bytes(), type=Registered)
             log.info("Clients reach this %s at %s/mcp", options.dcc, printable(registered.public_url))
-            link, stale_secs = Link(websocket, transports[-1]), registered.stale_timeout_secs
+            link = self._link = Link(websocket, transports[-1])
+            stale_secs = registered.stale_timeout_secs
             await link.run(min(options.heartbeat_secs, stale_secs / 3), stale_secs, self._accept)
             return link.why_ended
 

@@ -197,12 +197,17 @@ class Link:
             for timer in timers:
                 timer.cancel()
 
+    async def leave(self) -> None:
+        """Ask the other end to end the link, which it does once it has read all that came before."""
+        with suppress(OSError, RuntimeError):
+            await self._websocket.send_frame(b"", WSMsgType.CLOSE)
+
     def end(self, why: str) -> None:
         if self.why_ended:
             return
         self.why_ended = why
         # A plain close would deliver what is queued once a partition heals, long after its caller was told of the loss.
-        with suppress(OSError, AttributeError):
+        with suppress(OSError, ValueError, AttributeError):  # It may have closed already.
             self._transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
         self._transport.abort()
         streams, self.streams = self.streams, {}

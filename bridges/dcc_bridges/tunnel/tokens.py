@@ -40,15 +40,16 @@ def read_file(path: Path) -> bytes:
 
 class Issuer:
     def __init__(self, secret_file: Path, public_host: str) -> None:
-        self._secret, self._host = read_file(secret_file), public_host
+        secret, self._host = read_file(secret_file), public_host
         self._known: dict[tuple[str, Role], Claims] = {}  # Checking a JWT costs as much as relaying a call.
-        if len(self._secret) < MIN_SECRET_BYTES:
+        if len(secret) < MIN_SECRET_BYTES:
             advice = "Make one with `openssl rand -base64 48`."
             raise BusError("bad-request", f"The secret in {secret_file} is under {MIN_SECRET_BYTES} bytes. {advice}")
+        self._key = jwt.Key.from_secret(secret, "HS256")
 
     def mint(self, role: Role, claims: Claims) -> str:
         stamps = {"iat": int(time.time()), "iss": self._host} | ({} if role == "agent" else {"aud": role})
-        return jwt.encode(msgspec.to_builtins(claims) | stamps, self._secret, "HS256")
+        return jwt.encode(msgspec.to_builtins(claims) | stamps, self._key, "HS256")
 
     def verify(self, role: Role, authorization: str) -> Claims:
         claims = self._known.get((authorization, role))
@@ -67,7 +68,7 @@ class Issuer:
         try:
             fields = jwt.decode(
                 token.strip(),
-                self._secret,
+                self._key,
                 ["HS256"],
                 audience=None if role == "agent" else role,
                 issuer=[self._host],

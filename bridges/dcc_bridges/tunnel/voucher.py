@@ -39,7 +39,8 @@ def read(credential: str, daemon_token: str) -> Voucher:
 def _signed(voucher: Voucher, key: str, expires_at: int) -> str:
     import jwt
 
-    return f"{SCHEME} {jwt.encode({'aud': _AUDIENCE, 'exp': expires_at, 'voucher': voucher}, key, 'HS256')}"
+    claims = {"aud": _AUDIENCE, "exp": expires_at, "voucher": voucher}
+    return f"{SCHEME} {jwt.encode(claims, jwt.Key.from_secret(key, 'HS256'), 'HS256')}"
 
 
 @functools.lru_cache(maxsize=256)
@@ -47,7 +48,7 @@ def _verified(credential: str, key: str) -> tuple[Voucher, int]:
     import jwt  # Most daemons never see a tunnel.
 
     try:
-        claims = jwt.decode(credential, key, ["HS256"], audience=_AUDIENCE, options={"require": ["exp", "voucher"]})
-    except (jwt.InvalidTokenError, UnicodeError):
-        raise BusError("unauthorized", "The tunnel's voucher was not made with this daemon's token.") from None
+        claims = jwt.decode(credential, jwt.Key.from_secret(key, "HS256"), ["HS256"], audience=_AUDIENCE)
+    except (jwt.PyJWTError, UnicodeError):
+        raise BusError("unauthorized", "The tunnel's voucher has expired, or is another daemon's.") from None
     return Voucher(*claims["voucher"]), claims["exp"]

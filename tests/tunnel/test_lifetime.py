@@ -1,0 +1,107 @@
+"""Back-pressure, expiry, eviction, draining and reconnection."""
+
+import http.client
+import signal
+import sys
+
+import psutil
+import pytest
+
+from harness import wait_for
+from tunnel.support import Relay, answer
+
+DESK = "desk.python"
+EVENTS = {"Accept": "text/event-stream"}
+
+
+@pytest.fixture(scope="module")
+def relay(shared):
+    relay = Relay(shared)
+    relay.agent = relay.start_agent(shared, "desk")
+    return relay
+
+
+def hold(relay, tunnel, gate):
+    connection = relay.begin(tunnel, "probe__hold", until=str(gate))
+    wait_for(gate.with_suffix(".started").exists, "the tool to start")
+    return connection
+
+
+def test_large_bodies_cross_whole(relay):
+    text = "".join(map(str, range(400_000)))
+    status, body = relay.call(DESK, "probe__echo", text=text)
+    assert status == 200 and body["output"]["context"]["text"] == text
+
+
+def test_a_stalled_client_stalls_nobody_and_fills_no_memory(shared, relay):
+    size = 64 << 20
+    store = f"from dcc_mcp_core import artefact_put_bytes; print(artefact_put_bytes(b'x' * {size}).digest)"
+    digest = shared.run(sys.executable, "-c", store).stdout.strip().split(":")[-1]
+    ends = [psutil.Process(each.pid) for each in (relay.process, relay.agent)]
+    before = [end.memory_info().rss for end in ends]
+    stalled = relay.send("GET", f"/tunnel/{DESK}/v1/artefacts/{digest}", relay.client(DESK)).getresponse()
+    assert stalled.status == 200
+    for number in range(200):
+        assert relay.call(DESK, "probe__echo", text=str(number))[1]["output"]["context"]["text"] == str(number)
+    assert relay.tunnels()[DESK]["sessions"] == 1
+    assert all(end.memory_info().rss - was < size // 4 for end, was in zip(ends, before, strict=True))
+    assert stalled.read() == b"x" * size
+
+
+def test_one_client_cannot_take_every_stream(relay):
+    token = relay.client(DESK, name="greedy")
+    streams = [relay.send("GET", f"/tunnel/{DESK}/mcp", token, headers=EVENTS) for _ in range(64)]
+    wait_for(lambda: relay.tunnels()[DESK]["sessions"] == 64, "the streams")
+    assert relay.call(DESK, "probe__echo", token, text="a")[0] == 429
+    assert relay.call(DESK, "probe__echo", text="a")[0] == 200
+    for stream in streams:
+        stream.close()
+    wait_for(lambda: relay.tunnels()[DESK]["sessions"] == 0, "the streams to end")
+    wait_for(lambda: len(psutil.Process(relay.agent.pid).net_connections()) < 20, "the agent to close its own")
+
+
+def test_expiry_ends_a_stream_and_an_agent(shared, relay):
+    agent = relay.start_agent(shared, "brief", seconds=6)
+    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK, seconds=3), headers=EVENTS).getresponse()
+    assert stream.status == 200
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+        stream.read()
+    assert agent.wait(30) == 1 and "brief.python" not in relay.tunnels()
+
+
+def test_a_full_relay_and_a_taken_name_wait_for_an_eviction(shared):
+    relay = Relay(shared, "--max-tunnels", "1", "--stale-timeout-secs", "2")
+    first, log = relay.start_agent(shared, "one", "--capabilities", "first"), shared.folder / "output.log"
+    for name, refusal in [("one", "Another agent holds"), ("two", "The relay is full")]:
+        waiting = shared.spawn(*relay.agent_command(shared, relay.token("agent", name)))
+        wait_for(lambda refusal=refusal: refusal in log.read_text(), refusal)
+        assert [row["capabilities"] for row in relay.tunnels().values()] == [["first"]]
+        if name == "one":
+            waiting.kill()
+    first.send_signal(signal.SIGSTOP)
+    wait_for(lambda: list(relay.tunnels()) == ["two.python"], "the eviction")
+    status, body = relay.call("one.python", "probe__echo", text="a")
+    assert (status, body["error"]["started"], body["error"]["retryable"]) == (503, False, True)
+    first.kill()
+    waiting.kill()
+
+
+def test_both_ends_drain_and_the_url_outlives_a_restart(relay, tmp_path):
+    url = relay.tunnels()[DESK]["public_url"]
+    listening = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK), headers=EVENTS)
+    running = hold(relay, DESK, tmp_path / "one")
+    relay.process.terminate()
+    wait_for(lambda: relay.request("GET", "/healthz", port="admin")[0] == 503, "the drain")
+    with pytest.raises(ConnectionRefusedError):
+        relay.call(DESK, "probe__echo", text="a")
+    (tmp_path / "one").touch()
+    assert answer(running)[0] == 200 and relay.process.wait(20) == 0
+    listening.close()
+
+    relay.start()
+    assert wait_for(relay.tunnels, "the agent")[DESK]["public_url"] == url
+    running = hold(relay, DESK, tmp_path / "two")
+    relay.agent.terminate()
+    wait_for(lambda: relay.request("GET", f"/tunnel/{DESK}/health", relay.client(DESK))[0] == 503, "the drain")
+    (tmp_path / "two").touch()
+    assert answer(running)[0] == 200 and relay.agent.wait(20) == 0
