@@ -24,6 +24,9 @@ def connect(config: Config) -> Send:
         def on_dropped_event(self, _reason: str) -> None:
             losses.append(_reason)
 
+        def _get_pool_options(self) -> dict[str, Any]:
+            return super()._get_pool_options() | {"retries": False}  # Or a redirect would carry the key elsewhere.
+
     client = sentry_sdk.Client(
         config.url,
         transport=Transport,
