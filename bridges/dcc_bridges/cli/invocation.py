@@ -24,7 +24,7 @@ MAX_SECONDS = 7 * 24 * 3600
 # Any other command acts on this machine, and so refuses to run while another gateway is aimed at.
 _USE_ANY_GATEWAY = {
     *("list", "search", "describe", "call", "screenshot", "workflow", "read-resource", "prompt", "load-skill"),
-    *("reload-skills", "wait-ready", "stop-instance", "health", "stats", "smoke", "feedback"),
+    *("reload-skills", "wait-ready", "stop-instance", "health", "stats", "smoke", "feedback", "update check"),
     *("gateway register", "gateway list", "gateway set", "gateway remove"),
 }
 _HARMLESS_HERE = {"doctor", "dcc-types", "lint", "skill"}

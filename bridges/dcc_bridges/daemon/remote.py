@@ -28,6 +28,8 @@ MAX_STRANGERS = 256  # Connections that have shown no token yet. The oldest make
 
 def check(settings: Settings) -> None:
     """Tell an operator what would keep the port shut, before the running daemon is disturbed."""
+    if not settings.is_remote:
+        raise _refusal("There is nothing to announce without --host. Give it, or --no-advertise-mdns.")
     _tls(settings)
     if not tokens.read():
         raise _refusal("Other machines need a token. Run `dcc-mcp-cli gateway token create NAME` first.")

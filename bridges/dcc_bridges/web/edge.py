@@ -39,7 +39,7 @@ _STATUS = {
     "result-expired": 410,
     "too-large": 413,
     "throttled": 429,
-    "backend-error": 502,
+    **dict.fromkeys(("backend-error", "invalid-manifest"), 502),
     **dict.fromkeys(("not-ready", "host-busy"), 503),
     "timeout": 504,
     "storage-failed": 507,

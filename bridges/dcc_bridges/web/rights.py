@@ -24,8 +24,8 @@ _ROUTES: dict[Needed, str] = {
     "any": r"/health|/v1/healthz|/v1/whoami",
     "tools": "|".join(_TOOLS),
     "approve": r"/v1/workflows/\{workflow_id\}/approve",
-    "metrics": r"/metrics",
-    "admin": r"/v1/debug/.+|/v1/schedules",
+    "metrics": r"(/mcp/\{pinned_id\})?/metrics",
+    "admin": r"/v1/debug/.+|/v1/schedules|/v1/update/check",
 }
 
 

@@ -36,6 +36,8 @@ def hidden(policy: Policy, host: Instance, tool: Tool) -> str | None:
 def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy) -> Plan:
     toolset, read_only = host.toolset, tool.read_only
     assert toolset is not None
+    if origin.grant is not None:
+        policy.check_grant(origin.grant, "call", host.dcc, tool, edits=not read_only)
     reason = hidden(policy, host, tool) or ("read-only" if policy.read_only and not read_only else None)
     if reason is not None:
         raise policy.denial(reason, "call", host.dcc, tool.skill, host.slug(tool.name))

@@ -37,10 +37,13 @@ class Policy:
     def follow(self, tokens: Tokens) -> None:
         self._tokens = tokens
 
-    def check_grant(self, grant: Grant, operation: str, dcc: str | None, tool: Tool, edits: bool = True) -> None:
-        """Refuse what a guest's token does not cover, or covers no longer."""
+    def check_valid(self, grant: Grant) -> None:
         if self._tokens is not None:
             self._tokens.check(grant)
+
+    def check_grant(self, grant: Grant, operation: str, dcc: str | None, tool: Tool, edits: bool = True) -> None:
+        """Refuse what a guest's token does not cover, or covers no longer."""
+        self.check_valid(grant)
         if dcc is not None and not grant.reaches(dcc):
             raise self.denial("token-dcc", operation, dcc, tool.skill, tool.name)
         if edits and grant.read_only:

@@ -83,7 +83,7 @@ class Resources:
     def changed_by(self, topic: str, event: Json, uris: Collection[str], caller: Caller) -> list[str]:
         """Return those of the resources that this event may have changed."""
         instance_id = event.get("instance_id") or ""
-        if not instance_id.startswith((caller.instance_id or "").lower()) or not self.own.shows(event):
+        if not instance_id.startswith((caller.instance_id or "").lower()) or not self.own.shows(event, caller.grant):
             return []
         changed = [] if caller.instance_id else [uri for uri in uris if uri == EVENTS]
         if not caller.instance_id and topic.startswith(("instance.", "scene.")):
@@ -129,7 +129,7 @@ class Resources:
                 raise BusError("backend-error", f"The host sent no data for {resource.uri}.")
             return data
         if resource is AUDIT:
-            return await self.own.audit(host.id)
+            return await self.own.audit(caller.grant, host.id)
         return _scene(host)
 
 

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from dcc_bus.errors import BusError
+from dcc_nodes.gateway.grants import OWNER, Grant
 from dcc_nodes.gateway.record import Origin
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
@@ -48,16 +49,23 @@ class RunRecord(Struct, kw_only=True):
     forced: dict[str, int] = {}  # Steps to do again, each with the resume that asked for it.
     secrets_erased: bool = False
 
+    @property
+    def grant(self) -> Grant:
+        """Whoever resumes or approves the run, its steps have the scope of the token that started it."""
+        return self.origin.grant or OWNER
+
     def caller(self) -> Caller:
         origin = self.origin
         caller = Caller("workflow", self.id, origin.principal, None, origin.agent_id, origin.session_id)
         caller.instance_id, caller.dcc, caller.link = self.pinned_instance, self.pinned_dcc, origin.link
+        caller.grant = self.grant
         return caller
 
     def is_open_to(self, caller: Caller) -> bool:
         """A run acts as whoever started it, so nobody who may reach less than they could may touch it."""
         return (
-            caller.principal in ("owner", self.origin.principal)
+            (caller.grant.sees_work_of(self.origin.principal) or "approve" in caller.grant.rights)
+            and caller.grant.covers(self.grant)
             and (self.pinned_instance or "").startswith((caller.instance_id or "").lower())
             and caller.dcc in (None, self.pinned_dcc)
         )

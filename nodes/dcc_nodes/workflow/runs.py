@@ -110,6 +110,7 @@ class Runs:
                     raise BusError("host-busy", "The run is still going, or its last tool is. Wait for it to stop.")
                 if run is not None or (record.status == "completed" and not force):
                     return False
+                self._gateway.policy.check_valid(record.grant)
                 if record.secrets_erased:
                     raise BusError("invalid-params", "Its secret inputs were erased when it completed. Run it anew.")
                 spec = WorkflowSpec(record.source, record.file)
