@@ -24,6 +24,7 @@ MAX_SKILL_BYTES = 4 << 20
 MAX_SCRIPT_BYTES = 256 << 10  # A larger script runs, but its signature is not read.
 MAX_ENTRIES = 2000
 MAX_DEPTH = 8
+ADDED_PATHS = "skill-paths.txt"  # In the home folder. The admin page writes it.
 
 _LIBRARY = Path(__file__).parent / "library"
 _NOT_SKILL_CONTENT = ("__pycache__", "node_modules")
@@ -54,7 +55,8 @@ class Folder(NamedTuple):
 def search_paths(dcc: str, explicit: Iterable[str] = (), include_bundled: bool = True) -> list[str]:
     """The roots in which a host looks for skills. Of two skills with one name, that in the earlier root wins."""
     dcc = dcc.lower()
-    roots = [os.path.expanduser(path) for path in [*_scopes(dcc), *explicit, *_from_variables("DCC_MCP", dcc)]]
+    named = [*_scopes(dcc), *explicit, *_from_variables("DCC_MCP", dcc), *added_paths()]
+    roots = [os.path.expanduser(path) for path in named]
     for root in roots:
         if not os.path.isdir(root):
             _warn_once(f"The skill path {root} is not a folder")
@@ -63,10 +65,18 @@ def search_paths(dcc: str, explicit: Iterable[str] = (), include_bundled: bool =
     if not _is_set("DCC_MCP_DISABLE_DEFAULT_SKILL_PATHS"):
         home, data = home_dir(), _user_data_dir() / "dcc-mcp" / "skills"
         defaults += [home / dcc / "skills", *map(Path, packs.roots(dcc))]
-        defaults += [home / "marketplace" / dcc, home / "marketplace" / "any", data / dcc, data]
+        defaults += [packs.marketplace_dir() / dcc, packs.marketplace_dir() / "any", data / dcc, data]
     if include_bundled:
         defaults += [_LIBRARY / dcc, _LIBRARY / "any"]
     return list(dict.fromkeys(map(os.path.abspath, [*roots, *map(str, defaults)])))
+
+
+def added_paths() -> list[str]:
+    try:
+        lines = (home_dir() / ADDED_PATHS).read_text("utf-8-sig").splitlines()
+    except (OSError, ValueError):
+        return []
+    return [line.strip() for line in lines if line.strip()]
 
 
 def scopes(dcc: str, paths: Iterable[str]) -> list[str]:
@@ -139,6 +149,8 @@ class _Packer:
                 return None
             self._walk(entries)
             self._read_scripts()
+        if self.refused and not os.path.lexists(self.path):  # It was uninstalled while it was being read.
+            return None
         source = {
             "folder": printable(os.path.basename(self.path)),
             "files": self.files,

@@ -1,83 +1,167 @@
-"""Adds and removes packs. A host sees all of the old version or all of the new one, whenever this is stopped."""
+"""Installs and removes packs and packages.
 
+A host sees all of the old version or all of the new one, whenever this is stopped: a version is made in a staging
+folder, moved into place, and then named by its record. Folders are moved back there to be deleted.
+"""
+
+import hashlib
 import json
+import os
 import re
 import secrets
 import shutil
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
-from dcc_skills import pack_wheel, packs
+from dcc_skills import discovery, pack_archive, pack_wheel, packs
+from dcc_skills.marketplace import state
+from dcc_skills.marketplace.catalog import dcc_name
+from dcc_skills.model import Skill
 from dcc_skills.packs import RECORD, Pack
 
-_DRAFT = f"{RECORD}.new"
+LOCK_WAIT_SECS = 900
+SUMS = ".installed-files.json"  # In a version's folder: the hash of each file as it was installed.
+
 _VERSION_FOLDER = re.compile("pack-[0-9a-f]{8}")
 _OUR_PACKAGES = ("dcc_bus", "dcc_skills", "dcc_nodes", "dcc_bridges", "dcc_capture", "dcc_mcp_core")
+_LITTER = ("__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def add(source: str, dcc: str, sha256: str | None = None, index_url: str | None = None) -> Pack:
+def add(source: str, dcc: str, sha256: str | None = None, index_url: str | None = None, force: bool = False) -> Pack:
     """Install a wheel, in place of any other version of it."""
-    shelf = packs.marketplace_dir() / _shelf_name(dcc)
-    with pack_wheel.opened(source, index_url) as wheel, _lock():
-        if sha256 is not None and sha256.strip().lower().removeprefix("sha256:") != wheel.sha256:
-            raise BusError("invalid-params", f"The wheel's SHA-256 is {wheel.sha256}, not {sha256}.")
-        place = shelf / wheel.name
-        _refuse_clashes(wheel, place)
-        folder = f"pack-{secrets.token_hex(4)}"
-        record = {key: getattr(wheel, key) for key in ("version", "sha256", "skills", "packages")}
-        # The version before stays until the next change, for a call that is running from it.
-        before = _current(place)
-        try:
-            wheel.unpack(place / folder)
-            (place / _DRAFT).write_text(json.dumps({"folder": folder, **record}, indent=2), "utf-8")
-            (place / _DRAFT).replace(place / RECORD)
-        finally:
-            _sweep(place, keep=(before, _current(place)))
-        return packs.read(place)
+    shelf = shelf_name(dcc)
+    with changing():
+        path = pack_wheel.obtain(source, scratch(), index_url)
+        with pack_archive.opened(path, path.name, sha256) as wheel:
+            staged = pack_wheel.unpack(wheel, scratch(), shelf)
+        lint(staged)
+        return commit(staged, force)
 
 
-def remove(name: str, dcc: str | None = None) -> tuple[str, str]:
-    """Return the name of the pack that was removed, and its DCC."""
-    name, shelf = canonicalize_name(name), dcc and _shelf_name(dcc)
-    with _lock():
-        places = [record.parent for record in sorted(packs.marketplace_dir().glob(f"{shelf or '*'}/*/{RECORD}"))]
-        found = [place for place in places if place.name == name]
-        if not found:
-            known = ", ".join(f"{place.name} ({place.parent.name})" for place in places) or "none"
-            raise BusError("not-found", f"There is no pack {name}{f' for {dcc}' if dcc else ''}. Installed: {known}.")
-        if len(found) > 1:
-            shelves = " and ".join(place.parent.name for place in found)
-            raise BusError("ambiguous", f"{name} is installed for {shelves}. Choose one with --dcc.")
-        (found[0] / RECORD).unlink()
-        _sweep(found[0])
-    return name, found[0].parent.name
+def remove(name: str, dcc: str | None = None, force: bool = False) -> tuple[str, str]:
+    """Return the name of what was removed, and its DCC."""
+    name, shelf = canonicalize_name(name), dcc and shelf_name(dcc)
+    with changing():
+        # By folder, so that one with a damaged record can be removed.
+        places = {record.parent for record in packs.marketplace_dir().glob(f"[!.]*/*/{RECORD}")}
+        known = sorted({(place.name, place.parent.name) for place in places} | {_key(each) for each in state.foreign()})
+        shelves = [where for what, where in known if what == name and shelf in (None, where)]
+        if not shelves:
+            listed = ", ".join(f"{what} ({where})" for what, where in known) or "none"
+            raise BusError("not-found", f"There is no {name}{f' for {dcc}' if dcc else ''}. Installed: {listed}.")
+        if len(shelves) > 1:
+            raise BusError("ambiguous", f"{name} is installed for {' and '.join(shelves)}. Choose one with --dcc.")
+        place = packs.marketplace_dir() / shelves[0] / name
+        if not force:
+            _refuse_edits(place)
+            _refuse_if_needed(name, shelves[0])
+        _discard_foreign(place)
+        (place / RECORD).unlink(missing_ok=True)
+        _sweep(place)
+    return name, shelves[0]
 
 
-def _shelf_name(dcc: str) -> str:
-    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,63}", dcc.lower()):
-        raise BusError("invalid-params", f"{dcc!r} is not the name of a DCC, such as blender, maya or any.")
-    return "any" if dcc.lower() == "all" else dcc.lower()
+@contextmanager
+def changing() -> Iterator[None]:
+    """Hold the one lock of the marketplace's folder. Whatever is in staging then is a dead process's."""
+    lock = FileLock(packs.marketplace_dir() / ".lock", timeout=LOCK_WAIT_SECS)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BusError("timeout", f"Another install has held {lock.lock_file} for {LOCK_WAIT_SECS} s.") from None
+    try:
+        yield
+    finally:
+        shutil.rmtree(_staging(), ignore_errors=True)
+        lock.release()
 
 
-def _lock() -> FileLock:
-    return FileLock(packs.marketplace_dir() / ".lock")
+def scratch() -> Path:
+    """A new folder, which lasts while `changing`."""
+    folder = _staging() / secrets.token_hex(4)
+    folder.mkdir(parents=True)
+    return folder
 
 
-def _refuse_clashes(wheel: pack_wheel.Wheel, place: Path) -> None:
-    if place.exists() and not (place / RECORD).exists() and not all(map(_is_ours, place.iterdir())):
+def lint(staged: Pack) -> list[Skill]:
+    """A wheel was not made for a marketplace's rules, so its skills need only load."""
+    from dcc_skills.lint import Review
+
+    skills, errors = [], []
+    for path in staged.skills:
+        for review in map(Review, discovery.scan([os.path.join(staged.path, path)])):
+            skills += [review.skill] if review.skill else []
+            if not review.skill or staged.origin["install_type"] != "pip":
+                errors += [f"{path}/{problem}" for severity, problem in review.findings if severity == "error"]
+    names = [skill.name for skill in skills]
+    errors += [f"two skills are named {name}" for name in set(names) if names.count(name) > 1]
+    if errors:
+        raise BusError("invalid-params", "\n".join([f"{staged.name} fails lint:", *errors[:20]]))
+    return skills
+
+
+def check(staged: Pack, force: bool) -> Path:
+    """Return where it would go, unless something there is in the way."""
+    place = packs.marketplace_dir() / staged.dcc / folder_name(staged.name)
+    is_recorded = (place / RECORD).exists() or any(Path(each.path) == place for each in state.foreign())
+    if place.is_symlink() or (place.exists() and not is_recorded and not all(map(_is_ours, place.iterdir()))):
         raise BusError("invalid-params", f"{place} holds files that are not a pack. Move them away first.")
     owners = dict.fromkeys(sys.stdlib_module_names, "Python") | dict.fromkeys(_OUR_PACKAGES, "dcc-mcp-bus")
-    for other in packs.installed(place.parent.name):
-        if other.name != wheel.name:
+    for other in packs.installed(staged.dcc):
+        if other.name != staged.name:
             owners |= dict.fromkeys(other.packages, f"the pack {other.name}")
-    for package in wheel.packages:
+    for package in staged.packages:
         if package in owners:
-            raise BusError("invalid-params", f"{wheel.name} holds the package {package}, as does {owners[package]}.")
+            raise BusError("invalid-params", f"{staged.name} holds the package {package}, as does {owners[package]}.")
+    if not force:
+        _refuse_edits(place)
+    return place
+
+
+def commit(staged: Pack, force: bool) -> Pack:
+    """Put a staged version in place of any other. The one before stays until the next change, for a running call."""
+    place = check(staged, force)
+    before, folder = _current(place), f"pack-{secrets.token_hex(4)}"
+    Path(staged.path, SUMS).write_text(json.dumps(_sums(Path(staged.path))), "utf-8")
+    record = {key: getattr(staged, key) for key in ("version", "sha256", "skills", "packages")}
+    origin = staged.origin | {"installed_at_ms": time.time_ns() // 1_000_000}
+    place.mkdir(parents=True, exist_ok=True)
+    Path(staged.path).rename(place / folder)
+    state.write(place / RECORD, {"folder": folder, **record, "origin": origin}, scratch())
+    if force and before:  # Its edits have been given up.
+        (place / before / SUMS).unlink(missing_ok=True)
+    _discard_foreign(place)
+    _sweep(place, keep=(before, folder))
+    return packs.read(place)
+
+
+def shelf_name(dcc: str) -> str:
+    name = dcc_name(dcc)
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,63}", name) or not pack_archive.is_safe_name(name):
+        raise BusError("invalid-params", f"{dcc!r} is not the name of a DCC, such as blender, maya or any.")
+    return name
+
+
+def folder_name(name: str) -> str:
+    folder = canonicalize_name(name)
+    if not re.fullmatch("[a-z0-9][a-z0-9-]{0,99}", folder) or not pack_archive.is_safe_name(folder):
+        raise BusError("invalid-params", f"The `name` {name!r} cannot name a folder. Use letters, digits and hyphens.")
+    return folder
+
+
+def _key(pack: Pack) -> tuple[str, str]:
+    return pack.name, pack.dcc
+
+
+def _staging() -> Path:
+    return packs.marketplace_dir() / ".staging"
 
 
 def _current(place: Path) -> str:
@@ -88,14 +172,70 @@ def _current(place: Path) -> str:
 
 
 def _is_ours(entry: Path) -> bool:
-    return entry.name == _DRAFT or bool(_VERSION_FOLDER.fullmatch(entry.name))
+    return bool(_VERSION_FOLDER.fullmatch(entry.name))
+
+
+def _sums(folder: Path) -> dict[str, str]:
+    sums = {}
+    for path in folder.rglob("*"):
+        inner = path.relative_to(folder)
+        if str(inner) == SUMS or any(part in _LITTER for part in inner.parts):
+            continue
+        if path.is_symlink() or not (path.is_dir() or path.is_file()):
+            sums[inner.as_posix()] = "special"
+        elif path.is_file():
+            with path.open("rb") as file:
+                sums[inner.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return sums
+
+
+def _refuse_edits(place: Path) -> None:
+    """Of the version before too: an editor may have saved into it since."""
+    unknown = [each.path for each in state.foreign() if _key(each) == (place.name, place.parent.name)]
+    edits, current = [], _current(place)
+    for folder in filter(_is_ours, place.glob("*")):
+        try:
+            was, now = json.loads((folder / SUMS).read_bytes()), _sums(folder)
+        except (FileNotFoundError, ValueError):
+            unknown += [str(folder)] if folder.name == current else []
+        else:
+            edits += [str(folder / name) for name in sorted(was.keys() | now.keys()) if was.get(name) != now.get(name)]
+    if edits:
+        lines = [f"{place.name} has local edits. Copy them away, or give --force to lose them:", *edits[:10]]
+        raise BusError("local-edits", "\n".join(lines), files=edits[:100])
+    if unknown:
+        cause = f"Nothing records the files of {unknown[0]} as they were installed, so it may hold local edits."
+        raise BusError("local-edits", f"{cause} Give --force to lose any.")
+
+
+def _refuse_if_needed(name: str, shelf: str) -> None:
+    for other in packs.installed():
+        if [name, shelf] in other.origin.get("dependencies", ()):
+            raise BusError("in-use", f"{other.name} needs {name}. Uninstall that first, or give --force.")
+
+
+def _discard(path: Path) -> None:
+    path.rename(scratch() / "old")
+
+
+def _discard_foreign(place: Path) -> None:
+    """What dcc-mcp-core installed under this name."""
+    for each in state.foreign():
+        if _key(each) == (place.name, place.parent.name):
+            if Path(each.path) == place and (place / RECORD).exists():
+                # Without its SKILL.md, the rest is no skill.
+                for entry in sorted(place.iterdir(), key=lambda entry: entry.name.lower() != "skill.md"):
+                    if entry.name != RECORD and not _is_ours(entry):
+                        _discard(entry)
+            else:
+                _discard(Path(each.path))
+            state.forget(each, scratch())
 
 
 def _sweep(place: Path, keep: tuple[str, ...] = ()) -> None:
-    """What cannot be deleted now, such as a file that is open on Windows, is tried again next time."""
+    """What cannot be moved now, such as a file that is open on Windows, is tried again next time."""
     with suppress(OSError):
-        (place / _DRAFT).unlink(missing_ok=True)
         for entry in place.iterdir():
             if _is_ours(entry) and entry.name not in keep:
-                shutil.rmtree(entry, ignore_errors=True)
+                _discard(entry)
         place.rmdir()  # Only if it is empty.

@@ -1,7 +1,7 @@
 """Finds the installed packs, and lets their scripts import their helper modules. Runs inside the DCC.
 
-A pack is an unpacked wheel in `marketplace/<dcc>/<name>/<folder>/`. Beside it, `pack.json` names that folder, so
-replacing one small file switches the whole pack.
+A pack is an unpacked wheel or marketplace package in `marketplace/<dcc>/<name>/<folder>/`. Beside it, `pack.json`
+names that folder, so replacing one small file switches the whole pack.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dcc_bus.home import home_dir
 
@@ -34,16 +34,18 @@ class Pack(NamedTuple):
     path: str
     skills: list[str]  # Their folders, relative to `path` and joined by "/".
     packages: list[str]  # The top-level Python packages that hold them.
+    origin: dict[str, Any]  # Where it came from, and the packs that it needs.
 
 
 def marketplace_dir() -> Path:
-    return home_dir() / "marketplace"
+    root = os.environ.get("DCC_MCP_MARKETPLACE_INSTALL_ROOT", "").strip()
+    return Path(root).expanduser().absolute() if root else home_dir() / "marketplace"
 
 
 def installed(dcc: str | None = None) -> list[Pack]:
     """The packs that this kind of host loads, in order of precedence, or without `dcc` all of them."""
     top = marketplace_dir()
-    shelves = [top / name for name in dict.fromkeys((dcc.lower(), "any"))] if dcc else sorted(top.glob("*"))
+    shelves = [top / name for name in dict.fromkeys((dcc.lower(), "any"))] if dcc else sorted(top.glob("[!.]*"))
     found = []
     for record in (record for shelf in shelves for record in sorted(shelf.glob(f"*/{RECORD}"))):
         try:
@@ -60,15 +62,15 @@ def read(place: Path) -> Pack:
     try:
         path = str(place / fields["folder"])
         skills, packages = (list(map(str, fields[key])) for key in ("skills", "packages"))
-        return Pack(place.name, fields["version"], place.parent.name, fields["sha256"], path, skills, packages)
+        version, origin = fields["version"], dict(fields.get("origin", {}))
+        return Pack(place.name, version, place.parent.name, fields["sha256"], path, skills, packages, origin)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{RECORD} is damaged ({error!r})") from None
 
 
 def roots(dcc: str) -> list[str]:
-    """The folders that hold the packs' skills."""
-    folders = (Path(pack.path, skill).parent for pack in installed(dcc) for skill in pack.skills)
-    return list(dict.fromkeys(map(str, folders)))
+    """The folders of the packs' skills. A package may hold others that its catalog did not choose."""
+    return [str(Path(pack.path, skill)) for pack in installed(dcc) for skill in pack.skills]
 
 
 def make_importable(dcc: str) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from dcc_bus.errors import BusError
-from dcc_skills import pack_install, pack_wheel, packs
+from dcc_skills import pack_archive, pack_install, packs
 
 
 @pytest.fixture
@@ -110,8 +110,8 @@ def test_a_source_that_pip_might_build_is_refused(home, source):
     ],
 )
 def test_a_bad_wheel_is_refused_and_changes_nothing(home, make_wheel, monkeypatch, more, cause):
-    monkeypatch.setattr(pack_wheel, "MAX_BYTES", 1 << 20)
-    monkeypatch.setattr(pack_wheel, "MAX_FILES", 100)
+    monkeypatch.setattr(pack_archive, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(pack_archive, "MAX_FILES", 100)
     pack_install.add(str(make_wheel("1.0")), "maya")
     before = files_in(home.parent)
     with pytest.raises(BusError, match=cause):
@@ -175,7 +175,7 @@ def test_a_damaged_pack_hides_no_other_and_can_be_removed(home, make_wheel, capl
     good = pack_install.add(str(make_wheel()), "any")
     bad = pack_install.add(str(make_wheel(name="bad", package="bad")), "maya")
     Path(bad.path).with_name("pack.json").write_text(damage)
-    assert packs.roots("maya") == [str(Path(good.path, "studio_pack", "skills"))]
+    assert packs.roots("maya") == [str(Path(good.path, "studio_pack", "skills", "studio-tools"))]
     assert "is left out" in caplog.text
     pack_install.remove("bad")
     assert not Path(bad.path).parent.exists()

@@ -1,21 +1,127 @@
-"""`marketplace ...`: the packs of skills on this machine."""
+"""`marketplace ...`: catalogs of skills, and the packages and packs on this machine."""
 
-from typing import Annotated
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from dcc_bridges.cli.catalog import show_reloaded
-from dcc_bridges.cli.invocation import DccType, Invocation, Json
+from dcc_bridges.cli.invocation import DccType, Invocation, Json, given
 from dcc_bridges.cli.tables import show_table
-from dcc_bridges.cli.terminal import complain, say, verdict
+from dcc_bridges.cli.terminal import complain, outline, printable, say, styled, verdict
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_skills import packs
+from dcc_skills import pack_install
+from dcc_skills.marketplace import catalog, publishing, sources, state
+from dcc_skills.marketplace.installer import Installer, Updates, row
+from dcc_skills.marketplace.sources import Market
+from dcc_skills.marketplace.transfer import Progress
 
 marketplace = typer.Typer(
-    name="marketplace", help="Add, list and remove packs of skills.", no_args_is_help=True, add_completion=False
+    name="marketplace", help="Find, install and publish skills.", no_args_is_help=True, add_completion=False
 )
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The package's exact name.")]
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A catalog: a file, a URL, or a GitHub owner/repo.")]
+Sources = Annotated[list[str] | None, typer.Option("--source", metavar="SOURCE", help="Read only this catalog.")]
+Target = Annotated[str | None, typer.Option("--dcc", "--dcc-type", help="The application that loads it, or `all`.")]
+Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A skill, or a folder of skills.")]
+Force = Annotated[bool, typer.Option("--force", help="Go ahead even if local edits are lost.")]
 Reload = Annotated[bool, typer.Option(help="Have running applications read their skills again.")]
+
+
+@marketplace.command()
+def add(ctx: typer.Context, source: Source) -> None:
+    """Read a catalog, and keep it as a source."""
+    added, count = sources.add(source)
+    answer = {"success": True, "source": added.row(), "entries": count}
+    ctx.obj.finish(answer, lambda _: verdict(True, f"Added {added.row()['url']}", f"entries: {count}"))
+
+
+@marketplace.command()
+def remove(ctx: typer.Context, source: Source) -> None:
+    """Forget a source. What was installed from it stays."""
+    removed = sources.remove(source).row()
+    ctx.obj.finish({"success": True, "source": removed}, lambda _: verdict(True, f"Removed {removed['url']}"))
+
+
+@marketplace.command("list")
+def list_sources(ctx: typer.Context) -> None:
+    """List the sources, in order of precedence. None is read."""
+    rows = [source.row() for source in sources.known()]
+    columns = {"url": "Source", "origin": "From"}
+    ctx.obj.finish({"sources": rows}, lambda _: _table(rows, columns, "There is no source. See `marketplace add`."))
+
+
+@marketplace.command()
+def search(
+    ctx: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD]...", help="What you look for.")] = None,
+    query: Annotated[str, typer.Option("--query", "-q", help="The same, as one text.")] = "",
+    dcc: DccType = None,
+    source: Sources = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most packages to list.")] = 25,
+) -> None:
+    """Find packages in the catalogs.
+
+    \b
+    dcc-mcp-cli marketplace search rigging --dcc maya
+    """
+    found = Market(sources.chosen(source)).search(" ".join([query, *(words or ())]), dcc, limit)
+
+    def show(_: Json) -> None:
+        columns = {"name": "Package", "version": "Version", "dcc": "For", "description": "Description"}
+        _table(found["hits"], columns, "No package matches.")
+        _warn(found["problems"])
+
+    ctx.obj.finish(found, show)
+
+
+@marketplace.command()
+def inspect(ctx: typer.Context, name: Name, source: Sources = None) -> None:
+    """Show a package's entry as its catalog has it."""
+    ctx.obj.finish(Market(sources.chosen(source)).find(name).details(), lambda answer: outline(answer, ""))
+
+
+@marketplace.command()
+def install(
+    ctx: typer.Context,
+    name: Name,
+    dcc: Target = None,
+    source: Sources = None,
+    force: Force = False,
+    reload: Reload = True,
+) -> None:
+    """Install a package and those that it needs. Their code will run in the application.
+
+    \b
+    dcc-mcp-cli marketplace install rig-tools --dcc maya
+    """
+    market = Market(sources.chosen(source))
+    with _progress() as progress:
+        done = Installer(market, force, progress).install(market.find(name), dcc)
+    _finish_install(ctx.obj, done, reload)
+
+
+@marketplace.command()
+def add_repo(
+    ctx: typer.Context,
+    repo: Annotated[str, typer.Argument(metavar="REPO", help="A git URL, a folder, or a GitHub owner/repo.")],
+    commit: Annotated[str | None, typer.Option(metavar="ID", help="A full commit id. An install needs it.")] = None,
+    dcc: Target = None,
+    only_list: Annotated[bool, typer.Option("--list", help="Only list its skills and its commit.")] = False,
+    force: Force = False,
+    reload: Reload = True,
+) -> None:
+    """Install the skills of one commit of a git repository, without a catalog."""
+    with _progress() as progress:
+        done = Installer(Market([]), force, progress).install_repository(repo, commit, dcc, only_list)
+    if only_list:
+        ctx.obj.finish(done, lambda answer: outline(answer, ""))
+    else:
+        _finish_install(ctx.obj, done, reload)
 
 
 @marketplace.command()
@@ -25,6 +131,7 @@ def add_pack(
     dcc: Annotated[str, typer.Option("--dcc", "--dcc-type", help="The application that it is for, or `any`.")],
     sha256: Annotated[str | None, typer.Option(metavar="HEX", help="Refuse a wheel with another hash.")] = None,
     index_url: Annotated[str | None, typer.Option(metavar="URL", help="By default, the one that pip uses.")] = None,
+    force: Force = False,
     reload: Reload = True,
 ) -> None:
     """Install the skills in a wheel, without its dependencies. Their code will run in the application.
@@ -32,69 +139,212 @@ def add_pack(
     \b
     dcc-mcp-cli marketplace add-pack dcc-mcp-blender==0.2.26 --dcc blender
     """
-    from dcc_skills import pack_install
-
-    pack = pack_install.add(source, dcc, sha256, index_url)
-    summary = f"Added {pack.name} {pack.version} for {pack.dcc}"
-    _finish(ctx.obj, _row(pack), reload, summary, f"skills: {len(pack.skills)}, SHA-256: {pack.sha256}")
+    _finish_install(ctx.obj, row(pack_install.add(source, dcc, sha256, index_url, force)), reload)
 
 
 @marketplace.command()
 def list_installed(ctx: typer.Context, dcc: DccType = None) -> None:
-    """List the packs. With --dcc, those that this application loads."""
-    run: Invocation = ctx.obj
-    run.finish({"packages": list(map(_row, packs.installed(dcc)))}, _show_packs)
+    """List the packages and packs. With --dcc, those that this application loads."""
+    rows = list(map(row, state.installed(dcc)))
+
+    def show(_: Json) -> None:
+        columns = {"name": "Package", "version": "Version", "dcc": "For", "count": "Skills", "pin": "Commit or SHA-256"}
+        shown = [each | {"count": len(each["skills"]) or "", "pin": _pin(each)[:12]} for each in rows]
+        _table(shown, columns, "Nothing is installed. See `dcc-mcp-cli marketplace search`.")
+
+    ctx.obj.finish({"count": len(rows), "packages": rows}, show)
 
 
 @marketplace.command()
-def uninstall(
-    ctx: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="As list-installed shows it.")],
-    dcc: DccType = None,
-    reload: Reload = True,
-) -> None:
-    """Remove a pack. The shipped skills that it replaced come back.
+def uninstall(ctx: typer.Context, name: Name, dcc: DccType = None, force: Force = False, reload: Reload = True) -> None:
+    """Remove a package or a pack. The shipped skills that it replaced come back.
 
     \b
     dcc-mcp-cli marketplace uninstall dcc-mcp-blender
     """
-    from dcc_skills import pack_install
-
-    name, dcc = pack_install.remove(name, dcc)
-    _finish(ctx.obj, {"name": name, "dcc": dcc}, reload, f"Removed {name} for {dcc}")
-
-
-def _row(pack: packs.Pack) -> Json:
-    return pack._asdict() | {"skills": [skill.rpartition("/")[2] for skill in pack.skills]}
-
-
-def _finish(run: Invocation, answer: Json, reload: bool, summary: str, note: str = "") -> None:
-    """The change stands even if a host does not answer. Packs are local, so only the local daemon is told."""
-    reloaded: Json | None = None
-    if reload and launch.is_running():
-        try:
-            run.connect(None, may_start=False)
-            reloaded = run.ask(
-                "POST", "/v1/reload_skills", {} if answer["dcc"] == "any" else {"dcc_type": answer["dcc"]}
-            )
-        except BusError as error:
-            reloaded = {"success": False, "instances": [], "error": error.to_dict()}
+    name, dcc = pack_install.remove(name, dcc, force)
+    answer = {"success": True, "name": name, "dcc": dcc, "reload": _reload([dcc] if reload else [], ctx.obj)}
 
     def show(_: Json) -> None:
-        verdict(True, summary, note)
-        if reloaded:
-            show_reloaded(reloaded)
-            if "error" in reloaded:
-                complain({"message": f"{reloaded['error']['message']} Run `dcc-mcp-cli reload-skills` later."})
+        verdict(True, f"Removed {name} for {dcc}")
+        _show_reload(answer)
 
-    run.finish({"success": True, **answer, "reload": reloaded}, show)
+    ctx.obj.finish(answer, show)
 
 
-def _show_packs(answer: Json) -> None:
-    rows = [
-        (row["name"], row["version"], row["dcc"], len(row["skills"]), row["sha256"][:12]) for row in answer["packages"]
-    ]
+@marketplace.command()
+def outdated(
+    ctx: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all.")] = None,
+    dcc: DccType = None,
+    source: Sources = None,
+) -> None:
+    """List the packages of which their catalog has a newer version."""
+    report = Updates(Market(sources.chosen(source)), names or (), dcc).report()
+
+    def show(_: Json) -> None:
+        columns = {"name": "Package", "dcc": "For", "installed_version": "Installed", "latest_version": "Latest"}
+        _table(report["packages"], columns, "No update was found.")
+        _show_skipped(report)
+
+    ctx.obj.finish(report, show, not report["problems"])
+
+
+@marketplace.command()
+def update(
+    ctx: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The package's exact name.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every outdated package.")] = False,
+    dcc: DccType = None,
+    source: Sources = None,
+    force: Force = False,
+    reload: Reload = True,
+) -> None:
+    """Install the newer version from the catalog that a package came from."""
+    if every == bool(name):
+        raise typer.BadParameter("give either a package's name or --all", ctx)
+    with _progress() as progress:
+        answer = Updates(Market(sources.chosen(source)), [name] if name else (), dcc).apply(force, progress)
+    changed = [each["dcc"] for done in answer["updated"] for each in (done, *done["also_installed"])]
+    answer["reload"] = _reload(changed if reload else [], ctx.obj)
+
+    def show(_: Json) -> None:
+        for done in answer["updated"]:
+            _show_installed(done)
+        for failure in answer["failed"]:
+            complain(failure["error"])
+        if not answer["updated"] and not answer["failed"]:
+            say("No update was found.")
+        _show_skipped(answer)
+        _show_reload(answer)
+
+    ctx.obj.finish(answer, show, answer["success"])
+
+
+@marketplace.command()
+def pack(
+    ctx: typer.Context,
+    path: Folder,
+    out: Annotated[str | None, typer.Option(metavar="ZIP|FOLDER", help="By default, beside the package.")] = None,
+) -> None:
+    """Lint a package and zip it, without secrets and version control. The same files give the same SHA-256."""
+    made = publishing.pack(path, out)
+
+    def show(_: Json) -> None:
+        verdict(True, made["path"], f"files: {made['files']}")
+        say(f"sha256:{made['sha256']}")
+        _warn([f"{name} may hold a secret, and is left out." for name in made["secrets_left_out"]])
+
+    ctx.obj.finish({"success": True, **made}, show)
+
+
+@marketplace.command()
+def publish(
+    ctx: typer.Context,
+    path: Folder,
+    file: Annotated[Path, typer.Option("--catalog", dir_okay=False, help="The catalog to change or make.")],
+    install_url: Annotated[str, typer.Option(metavar="URL", help="Where users will get the package.")],
+    install_type: Annotated[Literal["zip", "git", "path"], typer.Option(help="What is at that URL.")] = "zip",
+    install_ref: Annotated[str | None, typer.Option(metavar="ID", help="For git: a full commit id.")] = None,
+    sha256: Annotated[str | None, typer.Option(metavar="HEX", help="By default, that of `pack`'s zip.")] = None,
+    skill_root: Annotated[list[str] | None, typer.Option(metavar="FOLDER", help="Only these skills.")] = None,
+    name: str | None = None,
+    description: str | None = None,
+    version: str | None = None,
+    maintainer: str | None = None,
+    dcc: Annotated[list[str] | None, typer.Option("--dcc")] = None,
+    tag: list[str] | None = None,
+) -> None:
+    """Write a package's entry into a catalog file. Options override what its SKILL.md says. Nothing is uploaded."""
+    how = given(type=install_type, url=install_url, ref=install_ref, sha256=sha256, skillRoots=skill_root or None)
+    overrides = given(name=name, description=description, version=version, maintainer=maintainer, tags=tag or None)
+    done = publishing.publish(path, file, how, overrides | given(dcc=list(map(catalog.dcc_name, dcc or ())) or None))
+    summary = f"{done['action'].title()} the entry {done['entry']['name']} in {done['catalog']}"
+    ctx.obj.finish({"success": True, **done}, lambda _: verdict(True, summary))
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """On standard error: a bar on a terminal, and elsewhere a line for each download."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.DownloadColumn()
+    display = bars.Progress(*columns, console=Console(stderr=True), transient=True)
+    tasks: dict[str, bars.TaskID] = {}
+
+    def report(what: str, done: int, total: int | None) -> None:
+        if what not in tasks:
+            tasks[what] = display.add_task(printable(what[-50:]), total=total)
+            if sys.stderr.isatty():
+                display.start()
+            else:
+                say(f"Downloading {printable(what)}" + (f" ({total} bytes)" if total else ""), err=True)
+        display.update(tasks[what], completed=done)
+
+    try:
+        yield report
+    finally:
+        if display.live.is_started:
+            display.stop()
+
+
+def _reload(shelves: list[str], run: Invocation) -> Json | None:
+    """The change stands even if a host does not answer. Packages are local, so only the local daemon is told."""
+    if not shelves or not launch.is_running():
+        return None
+    is_for_one = len(set(shelves)) == 1 and shelves[0] != "any"
+    try:
+        run.connect(None, may_start=False)
+        return run.ask("POST", "/v1/reload_skills", {"dcc_type": shelves[0]} if is_for_one else {})
+    except BusError as error:
+        return {"success": False, "instances": [], "error": error.to_dict()}
+
+
+def _finish_install(run: Invocation, done: Json, reload: bool) -> None:
+    changed = [each["dcc"] for each in (done, *done.get("also_installed", ()))]
+    answer = {"success": True, **done, "reload": _reload(changed if reload else [], run)}
+
+    def show(_: Json) -> None:
+        _show_installed(done)
+        _show_reload(answer)
+
+    run.finish(answer, show)
+
+
+def _show_installed(done: Json) -> None:
+    for each in (*done.get("also_installed", ()), done):
+        verb = "Already installed:" if each.get("status") == "unchanged" else "Installed"
+        note = f"skills: {len(each['skills'])}, {'SHA-256' if each['sha256'] else 'commit'}: {_pin(each)}"
+        verdict(True, f"{verb} {each['name']} {each['version']} for {each['dcc']}", note)
+    _warn(done.get("warnings", []))
+
+
+def _show_reload(answer: Json) -> None:
+    if reloaded := answer["reload"]:
+        show_reloaded(reloaded)
+        if "error" in reloaded:
+            complain({"message": f"{reloaded['error']['message']} Run `dcc-mcp-cli reload-skills` later."})
+
+
+def _show_skipped(answer: Json) -> None:
+    _warn([f"{each['name']} was not checked. {each['reason']}" for each in answer["skipped"]])
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"{styled('warning:', fg='yellow', bold=True)} {printable(warning)}", err=True)
+
+
+def _pin(package: Json) -> str:
+    return str(package["sha256"] or package.get("resolved_commit", ""))
+
+
+def _table(rows: list[Json], columns: dict[str, str], otherwise: str) -> None:
+    def cell(value: object) -> object:
+        return ", ".join(value) if isinstance(value, list) else value
+
     if rows:
-        show_table(("Pack", "Version", "Application", "Skills", "SHA-256"), rows)
+        show_table(list(columns.values()), [[cell(each[key]) for key in columns] for each in rows])
     else:
-        say("No pack is installed. See `dcc-mcp-cli marketplace add-pack --help`.")
+        say(otherwise)

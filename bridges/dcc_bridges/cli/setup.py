@@ -80,6 +80,8 @@ def install(
     execute: Annotated[bool, typer.Option("--execute", help="Ask, and carry the plan out.")] = False,
     yes: Yes = False,
     find_links: FindLinks = None,
+    catalog: Annotated[Path | None, typer.Option(help="Also install the skills of this catalog's adapter.")] = None,
+    version: Annotated[str | None, typer.Option(help="Refuse unless the adapter has this version.")] = None,
 ) -> None:
     """Plan the connection of one DCC, or with --python of any other application that has a Python.
 
@@ -87,8 +89,17 @@ def install(
     dcc-mcp-cli install --dcc-type blender --dcc-path ~/apps/blender-4.5 --execute
     """
     dcc, plan = dccs.canonical(dcc_type), Plan()
+    adapter, pack_step = {"name": ADAPTER, "version": __version__}, None
+    if catalog:
+        from dcc_bridges.setup import adapter_catalog
+
+        offer = adapter_catalog.choose(catalog, dcc)
+        adapter, pack_step = adapter_catalog.described(offer), adapter_catalog.step(offer, dcc)
+    if version not in (None, adapter["version"]):
+        raise BusError("invalid-params", f"--version can only be {adapter['version']}, that of {adapter['name']}.")
     hosts = _named_hosts(plan, dcc, python, dcc_path)
     plans.add_hosts(plan, hosts, find_links)
+    plan.add(None if plan.refused else pack_step)
     advice = f"Open {dccs.facts(dcc).title}, or restart it."
     if dcc not in dccs.DCCS:
         code = f"import sys; sys.path.append({str(hosts_dir())!r}); import dcc_mcp_hook; dcc_mcp_hook.attach({dcc!r})"
@@ -97,7 +108,7 @@ def install(
     next_steps = [{"name": words[0], "command": ["dcc-mcp-cli", *words]} for words in commands]
     answer = {
         "dcc_type": dcc,
-        "adapter": {"name": ADAPTER, "version": __version__},
+        "adapter": adapter,
         "install_policy": _policy(dcc),
         "next_steps": [{"name": "start-host", "description": advice}, *next_steps],
     }

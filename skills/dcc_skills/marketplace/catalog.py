@@ -42,6 +42,8 @@ class Entry:
     category: str
     install: Install | None
     requires: dict[str, tuple[str, ...]]
+    min_core_version: str
+    skills: tuple[str, ...]  # Of `package`.
     installation: str  # Of `policy`.
     written: dict[str, Any]  # The whole entry, as the catalog has it.
 
@@ -151,6 +153,8 @@ def _entry(node: Node) -> Entry:
         category=fields.text("category"),
         install=_install(fields),
         requires={kind: requires.names(kind) for kind in REQUIREMENTS},
+        min_core_version=fields.text("min_core_version"),
+        skills=Fields(fields.get("package"), "`package`").names("skills"),
         installation=Fields(fields.get("policy"), "`policy`").text("installation").lower() or "available",
         written=node.value,
     )

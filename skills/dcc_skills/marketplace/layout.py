@@ -1,0 +1,38 @@
+"""Finds the skills in a package's archive: one skill, a bundle of them, or an agent plug-in."""
+
+from pathlib import Path, PurePosixPath
+
+from dcc_skills.pack_archive import Archive, outermost
+
+_HERE = PurePosixPath()
+
+
+def unpack(archive: Archive, folder: Path, name: str, skill_roots: tuple[str, ...] = ()) -> list[str]:
+    """Unpack into `folder/name`, and return the skills' folders relative to `folder`."""
+    archive.files = {path: entry for path, entry in archive.files.items() if path.parts[0] != "__MACOSX"}
+    roots = [PurePosixPath(root.replace("\\", "/")) for root in skill_roots]
+    roots = [root.parent if root.name.lower() == "skill.md" else root for root in roots]
+    base = _wrapper(archive, roots)
+    folders = {path.relative_to(base) for path in archive.skill_folders()}
+    if not roots:
+        folders = {path for path in folders if not any(part[0] == "." or part == "node_modules" for part in path.parts)}
+        is_plugin = _HERE not in folders and any(path.parts[0] == "skills" for path in folders)
+        roots = [PurePosixPath("skills") if is_plugin else _HERE]
+    skills = []
+    for root in roots:
+        found = outermost({path for path in folders if path.is_relative_to(root)})
+        if not found:
+            raise ValueError(f"it has no SKILL.md in `{root}` of `skillRoots`" if skill_roots else "it has no SKILL.md")
+        skills += found
+    archive.unpack(folder / name, base)
+    return [str(name / skill) for skill in dict.fromkeys(skills)]
+
+
+def _wrapper(archive: Archive, roots: list[PurePosixPath]) -> PurePosixPath:
+    """The one folder that GitHub and file managers put around all that they zip."""
+    tops = {path.parts[0] if len(path.parts) > 1 else "" for path in archive.files}
+    if len(tops) != 1:
+        return _HERE
+    top = PurePosixPath(tops.pop())
+    is_meant = all(any(path.is_relative_to(top / root) for path in archive.files) for root in roots)
+    return top if is_meant else _HERE
