@@ -135,7 +135,7 @@ class Stack:
         self.processes = []
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("DCC_MCP_")}
         self.env |= {"HOME": str(self.folder), "DCC_MCP_HOME": str(self.home), "DCC_MCP_GATEWAY_PORT": str(self.port)}
-        self.env |= {"DCC_MCP_SKILL_PATHS": str(SKILLS), **env}
+        self.env |= {"DCC_MCP_SKILL_PATHS": str(SKILLS), "DCC_MCP_MARKETPLACE_NO_DEFAULT_SOURCES": "1", **env}
 
     def __enter__(self):
         return self
