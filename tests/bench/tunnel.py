@@ -16,12 +16,13 @@ from pathlib import Path
 import psutil
 import trustme
 
+sys.path.remove(str(Path(__file__).resolve().parent))  # Or `tunnel` would be this file.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from harness import Stack
 from tunnel.support import Relay
 
-ROUNDS, CALLS = 20, 200
+ROUNDS, CALLS = 20, 100
 
 
 def main():

@@ -17,7 +17,7 @@ from dcc_bridges.daemon.handover import STOP_PATH
 from dcc_bridges.tunnel import voucher
 from dcc_bridges.tunnel.link import Link, Registered, Request
 from dcc_bus.errors import BusError
-from harness import free_port, wait_for
+from harness import BIN, free_port, wait_for
 from tunnel.support import RELAY, Relay
 
 DESK = "desk.python"
@@ -113,6 +113,9 @@ def test_dcc_and_read_only_limit_what_is_reached(shared, relay, other):
         assert "Marked" not in json.dumps(relay.request("POST", base + path, token, rpc))
     assert "Marked" in json.dumps(relay.request("POST", f"{base}/mcp", token, rpc))
 
+    relay.request("POST", f"{base}/v1/call_batch", token, {"calls": [call | {"tool_slug": other.slug("probe__mark")}]})
+    assert "nuke" not in json.dumps(relay.request("POST", f"{base}/v1/search", token, {"query": "mark"}))
+
     reader = relay.client(DESK, read_only=True)
     assert relay.call(DESK, shared.host.slug("probe__mark"), reader, name="c")[0] == 403
     assert relay.call(DESK, shared.host.slug("probe__marks"), reader)[1]["output"]["context"]["marks"] == ["b"]
@@ -144,6 +147,14 @@ def test_nothing_remote_is_written_to_a_server_that_is_not_the_daemon(shared, re
         server.shutdown()
     assert (status, body["error"]["started"]) == (503, False)
     assert set(seen) == {"GET /health HTTP/1.1"}
+
+
+def test_a_plug_in_bridges_port_is_not_reached(shared, relay):
+    port = free_port()
+    shared.spawn(BIN / "dcc-mcp-server", "bridge", "--app", "photoshop", "--ws-port", str(port))
+    wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None, "the bridge")
+    relay.start_agent(shared, "bridge", dcc="photoshop", port=port)
+    assert relay.request("GET", "/tunnel/bridge.photoshop/health", relay.client("bridge.photoshop"))[0] == 503
 
 
 def test_a_pipelined_request_needs_its_own_token(relay):

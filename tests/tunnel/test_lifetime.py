@@ -1,7 +1,9 @@
 """Back-pressure, expiry, eviction, draining and reconnection."""
 
 import http.client
+import re
 import signal
+import socket
 import sys
 
 import psutil
@@ -60,9 +62,31 @@ def test_one_client_cannot_take_every_stream(relay):
     wait_for(lambda: len(psutil.Process(relay.agent.pid).net_connections()) < 20, "the agent to close its own")
 
 
+def test_connections_without_a_token_make_room_for_clients(relay):
+    known = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK), headers=EVENTS).getresponse()
+    silent = [socket.create_connection(("127.0.0.1", relay.ports["frontend"]), 8)]
+    assert relay.call(DESK, "probe__echo", text="a")[0] == 200
+    silent += [socket.create_connection(silent[0].getpeername()) for _ in range(256)]
+    assert silent[0].recv(1) == b""
+    assert relay.call(DESK, "probe__echo", text="a")[0] == 200 and relay.tunnels()[DESK]["sessions"] == 1
+    for connection in (known, *silent):
+        connection.close()
+
+
+def test_a_request_id_makes_a_repeat_safe_across_a_restart_of_the_daemon(shared, relay):
+    def mark():
+        body = {"tool_slug": "probe__mark", "arguments": {"name": "once"}}
+        return relay.request("POST", f"/tunnel/{DESK}/v1/call", relay.client(DESK), body, {"X-Request-Id": "a1"})[0]
+
+    assert mark() == 200
+    assert shared.cli("gateway", "daemon", "restart").returncode == 0
+    wait_for(lambda: mark() == 200, "the next daemon")
+    assert shared.host.call("probe__marks")["context"]["marks"] == ["once"]
+
+
 def test_expiry_ends_a_stream_and_an_agent(shared, relay):
-    agent = relay.start_agent(shared, "brief", seconds=6)
-    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK, seconds=3), headers=EVENTS).getresponse()
+    agent = relay.start_agent(shared, "brief", seconds=4)
+    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK, seconds=2), headers=EVENTS).getresponse()
     assert stream.status == 200
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         stream.read()
@@ -84,6 +108,18 @@ def test_a_full_relay_and_a_taken_name_wait_for_an_eviction(shared):
     assert (status, body["error"]["started"], body["error"]["retryable"]) == (503, False, True)
     first.kill()
     waiting.kill()
+
+
+def test_retries_double_up_to_the_cap(stack, relay):
+    with socket.socket() as closed:  # Bound here and not listening, so it refuses.
+        closed.bind(("127.0.0.1", 0))
+        flags = ["--relay-url", f"ws://127.0.0.1:{closed.getsockname()[1]}", "--reconnect-policy", "exponential"]
+        flags += ["--reconnect-initial-secs", "0.05", "--reconnect-max-secs", "0.2"]
+        stack.spawn(*relay.agent_command(stack, "any", port=closed.getsockname()[1]), *flags)
+        log = stack.folder / "output.log"
+        wait_for(lambda: log.read_text().count("again in") > 4, "five tries")
+    for found, longest in zip(re.findall(r"again in (\S+) s", log.read_text()), (0.05, 0.1, 0.2, 0.2), strict=False):
+        assert 0.79 * longest <= float(found) <= longest
 
 
 def test_both_ends_drain_and_the_url_outlives_a_restart(relay, tmp_path):

@@ -93,7 +93,7 @@ class Agent:
                 return
             # Spread out, so that a relay's restart does not bring every agent back in the same moment.
             delay = self._options.delay_secs(failures) * random.uniform(0.8, 1)
-            log.warning("No link to the relay: %s. Trying again in %.1f s.", printable(why), delay)
+            log.warning("No link to the relay: %s. Trying again in %.2f s.", printable(why), delay)
             failures += 1
             await asyncio.sleep(delay)
 

@@ -52,7 +52,7 @@ def relay(
     if tls_cert:
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         try:
-            tls.load_cert_chain(tls_cert, tls_key)
+            tls.load_cert_chain(tls_cert, tls_key, password="")  # Or OpenSSL would wait at a prompt.
         except OSError as error:
             raise BusError("bad-request", f"Cannot use --tls-cert {tls_cert} with its key: {error}") from None
     elif not behind_tls_proxy and not all(rules.is_loopback(host) for host, _ in binds.values()):

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from aiohttp import web
@@ -19,14 +19,16 @@ from aiohttp import web
 from dcc_bridges.tunnel import forward, rules, tokens, websocket
 from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, MAX_HEAD_CHARS, MAX_STREAMS, PROTOCOL, Link, Registered, Request
 from dcc_bridges.tunnel.tokens import Claims, Issuer, Role
+from dcc_bridges.web.connection import Connection
 from dcc_bridges.web.edge import status_of
+from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus.errors import BusError
 
 log = logging.getLogger(__name__)
 
 MAX_CLIENT_STREAMS = 64  # Of one tunnel's, so that one client cannot take them all.
-IDLE_SECS = 75
 
+_CONNECTION: dict[str, Any] = {"access_log": None, "auto_decompress": False, "keepalive_timeout": 75}
 _TUNNEL_PATH = re.compile(r"/tunnel/([^/?]+)(.*)", re.DOTALL)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -61,13 +63,10 @@ class Relay:
 
     async def run(self) -> None:
         """Serve until cancelled, then drain."""
-        options, loop = self._options, asyncio.get_running_loop()
+        options = self._options
         handlers = {"agent": self._agent_port, "frontend": self._client, "ws-frontend": self._ws, "admin": self._admin}
         servers = {name: _server(handlers[name]) for name in options.binds}
-        listeners = {
-            name: await loop.create_server(servers[name], *bind, ssl=options.tls, backlog=1024)
-            for name, bind in options.binds.items()
-        }
+        listeners = {name: await _listen(servers[name], bind, options.tls) for name, bind in options.binds.items()}
         ports = {name: listener.sockets[0].getsockname()[1] for name, listener in listeners.items()}
         default_url = f"{'wss' if options.tls else 'ws'}://{options.public_host}:{ports['agent']}"
         self._base_url = re.sub("^ws", "http", options.base_url or default_url).rstrip("/")
@@ -188,7 +187,9 @@ class Relay:
         return web.json_response({"total": len(rows), "tunnels": rows})
 
     def _claims(self, role: Role, request: web.BaseRequest) -> Claims:
-        return self._issuer.verify(role, request.headers.get("Authorization", ""))
+        claims = self._issuer.verify(role, request.headers.get("Authorization", ""))
+        cast(Connection, request.protocol).has_shown_token = True
+        return claims
 
     def _live(self, name: str) -> _Tunnel:
         self._refuse_if_draining()
@@ -221,6 +222,17 @@ def _until_expiry(claims: Claims, end: Callable[[Any], None], argument: Any) -> 
         timer.cancel()
 
 
+async def _listen(server: web.Server, bind: tuple[str, int], tls: ssl.SSLContext | None) -> asyncio.Server:
+    loop, strangers = asyncio.get_running_loop(), Strangers()
+    return await loop.create_server(
+        lambda: strangers.watch(Connection(server, loop=loop, **_CONNECTION)),
+        *bind,
+        backlog=1024,
+        ssl=tls,
+        ssl_handshake_timeout=TOKEN_WITHIN_SECS if tls else None,
+    )
+
+
 def _server(handler: Handler) -> web.Server:
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -231,6 +243,4 @@ def _server(handler: Handler) -> web.Server:
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
             return web.json_response({"error": fields}, status=status, headers=headers)
 
-    return web.Server(
-        handle, handler_cancellation=True, access_log=None, auto_decompress=False, keepalive_timeout=IDLE_SECS
-    )
+    return web.Server(handle, handler_cancellation=True, **_CONNECTION)
