@@ -56,7 +56,8 @@ def main():
         for name, taken in times.items():
             median, p99 = statistics.median(taken), statistics.quantiles(taken, n=100)[-1]
             added, used = median - statistics.median(times["direct"]), cpu[name] * 1000 / len(taken)
-            print(f"{name:12} p50 {median:.3f} ms  p99 {p99:.3f} ms  adds {added:.3f} ms  CPU {used:.3f} ms a call")
+            print(f"{name:12} ms: best {min(taken):.3f}  p50 {median:.3f}  p99 {p99:.3f}", end="  ")
+            print(f"p50 added {added:.3f}  CPU a call {used:.3f}")
 
 
 if __name__ == "__main__":

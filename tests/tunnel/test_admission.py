@@ -3,6 +3,7 @@
 import asyncio
 import http.server
 import json
+import re
 import socket
 import threading
 import time
@@ -119,6 +120,20 @@ def test_dcc_and_read_only_limit_what_is_reached(shared, relay, other):
     reader = relay.client(DESK, read_only=True)
     assert relay.call(DESK, shared.host.slug("probe__mark"), reader, name="c")[0] == 403
     assert relay.call(DESK, shared.host.slug("probe__marks"), reader)[1]["output"]["context"]["marks"] == ["b"]
+    assert other.call("probe__marks")["context"]["marks"] == []
+
+
+def test_a_workflow_reaches_no_further_than_its_caller(shared, relay, other):
+    def run(dcc):
+        steps = [{"id": "a", "kind": "tool_remote", "dcc": dcc, "tool": "probe__mark", "args": {"name": "step"}}]
+        status, body = relay.call(DESK, "workflows_run", spec={"name": "w", "steps": steps})
+        if status != 200:
+            return "refused"
+        path = f"/v1/workflows/{re.search(r'workflow_id.: .([0-9a-zA-Z_-]+)', json.dumps(body))[1]}"
+        return wait_for(lambda: (found := shared.get(path))["terminal"] and found["status"], "the run")
+
+    assert run("python") == "completed"
+    assert run("nuke") in ("refused", "failed")
     assert other.call("probe__marks")["context"]["marks"] == []
 
 
