@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from harness import ROOT, Stack, wait_for
 from telemetry.support import Receiver, exposition, put

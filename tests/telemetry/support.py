@@ -16,12 +16,14 @@ API = "/admin/api/integrations"
 class Receiver(ThreadingHTTPServer):
     """Keeps each request. It answers with the `statuses` in turn and then 200, and not at all while `open` is clear."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.requests, self.statuses, self.answer, self.headers = [], [], b'{"errcode": 0}', {}
         self.open = threading.Event()
         self.open.set()
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):

@@ -3,9 +3,11 @@
 import base64
 import hmac
 import json
+import ssl
 import sys
 
 import pytest
+import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sentry_sdk.envelope import Envelope
 
@@ -132,3 +134,14 @@ def test_a_redirect_is_not_followed(studio, receiver, kind):
         receiver.statuses, receiver.headers = [307], {"Location": elsewhere.url}
         answer = try_out(studio, kind, url=receiver.address(kind, "some-key"))
         assert not answer["ok"] and "307" in answer["message"] and not elsewhere.requests
+
+
+def test_https_needs_a_certificate_that_is_trusted(studio, stack):
+    authority, tls, bundle = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), str(stack.folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(bundle)
+    stack.start_daemon(SSL_CERT_FILE=bundle, REQUESTS_CA_BUNDLE=bundle)
+    with Receiver(tls) as receiver:
+        urls = {kind: receiver.address(kind, "some-key") for kind in KINDS}
+        assert not any(try_out(studio, kind, url=url)["ok"] for kind, url in urls.items()) and not receiver.requests
+        assert [try_out(stack, kind, url=url)["ok"] for kind, url in urls.items()] == [True] * 4

@@ -53,7 +53,7 @@ def of_call(call: Finished, wanted: set[str]) -> Iterator[Event]:
 
 def of_topic(topic: str, data: Json) -> Iterator[Event]:
     if topic.startswith("instance."):
-        facts = {field: data[field] for field in ("dcc_type", "instance_id", "reason") if field in data}
+        facts: Json = {field: data[field] for field in ("dcc_type", "instance_id", "reason") if field in data}
         yield topic, facts
         if data.get("reason") == "host-died":
             yield "instance.died", facts

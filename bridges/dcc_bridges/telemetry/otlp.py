@@ -38,9 +38,10 @@ class _Session(requests.Session):
         super().__init__()
         self.headers.update(headers | {"Content-Type": "application/x-protobuf"})
 
-    def request(self, *arguments: Any, **options: Any) -> requests.Response:  # type: ignore[override]
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        options.update(headers=None, allow_redirects=False)
         try:
-            response = super().request(*arguments, **options | {"headers": None, "allow_redirects": False})
+            response = super().request(*arguments, **options)
         except Exception as error:
             self.failure = Undelivered.of_error(error)
             raise
