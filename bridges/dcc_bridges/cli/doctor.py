@@ -21,6 +21,7 @@ def doctor(
         list[str] | None, typer.Option(metavar="DCC=PYTHON", help="Probe this Python too. May be repeated.")
     ] = None,
     gateway_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The port that should be free.")] = None,
+    adapter_catalog: Annotated[Path | None, typer.Option(help="Compare the installed packs with this catalog.")] = None,
 ) -> None:
     """Find what keeps a DCC or a client from connecting, and tell the cure. Starts and downloads nothing.
 
@@ -37,6 +38,12 @@ def doctor(
     if not named and os.path.isabs(python := os.environ.get("DCC_MCP_PYTHON_EXECUTABLE", "")):
         named.append(("python", Path(python)))
     report = checkup.examine(named, plans.chosen_port() if gateway_port is None else gateway_port)
+    if adapter_catalog:
+        from dcc_bridges.setup.adapter_catalog import findings
+
+        report["findings"] += findings(adapter_catalog)
+        if any(finding["level"] == "problem" for finding in report["findings"]):
+            report["status"] = "degraded"
     report["profile"] = run.aim.name or run.aim.url or "local"
     run.finish(report, _show_findings, report["status"] == "ok")
 
@@ -45,6 +52,7 @@ def dcc_types(
     ctx: typer.Context,
     dcc_type: DccType = None,
     project: Annotated[str | None, typer.Option(metavar="FOLDER", help="Advise start-instance for it.")] = None,
+    catalog: Annotated[Path | None, typer.Option(help="Also list the DCCs of this adapter catalog.")] = None,
 ) -> None:
     """List the DCCs that setup knows, and how far each has come on this machine.
 
@@ -58,7 +66,13 @@ def dcc_types(
             live = run.connect(None, may_start=False).request("GET", "/v1/instances")["instances"]
         except BusError:
             live = None
-    rows = [_standing(dcc, live, project) for dcc in ([dccs.canonical(dcc_type)] if dcc_type else dccs.DCCS)]
+    adapters: Json = {}
+    if catalog:
+        from dcc_bridges.setup import adapter_catalog
+
+        adapters = {dcc: adapter_catalog.described(offer) for dcc, offer in adapter_catalog.adapters(catalog).items()}
+    names = [dccs.canonical(dcc_type)] if dcc_type else dict.fromkeys([*dccs.DCCS, *adapters])
+    rows = [_standing(dcc, live, project) | ({"adapter": adapters.get(dcc)} if catalog else {}) for dcc in names]
     answer = (rows[0] if dcc_type else {"dcc_types": rows}) | {"custom_types_supported": True}
     run.finish(answer, lambda _: _show_standing(rows))
 

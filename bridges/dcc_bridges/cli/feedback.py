@@ -108,7 +108,9 @@ def route(ctx: typer.Context, path: FindingFile, catalog: Catalog = None, as_jso
     found = routing.route(finding, catalog)
     fingerprint = finding.fingerprint_in(found.repo)
     answer = {"repo": found.repo, "issues_url": found.issues_url, "rationale": found.rationale}
-    run.finish(answer | {"fingerprint": fingerprint, "fingerprint_matches": fingerprint == finding.fingerprint}, outline)
+    run.finish(
+        answer | {"fingerprint": fingerprint, "fingerprint_matches": fingerprint == finding.fingerprint}, outline
+    )
 
 
 @feedback.command()

@@ -55,15 +55,15 @@ def apply(ctx: typer.Context, yes: Yes = False) -> None:
         raise BusError("not-found", manifest.NOT_SET)
     answer = manifest.compare(offer, _binary(ctx), __version__)
     if answer["update_available"] and not yes:
-        return _conclude(run, False, answer, f"{offer.version} is available. Nothing was changed: add --yes.")
-    if answer["update_available"]:
+        answer["message"] = f"{offer.version} is available. Nothing was changed: add --yes."
+    elif answer["update_available"]:
         staging.stage(offer, lambda step: print(f"{step}...", file=sys.stderr))
         answer["version_status"] = "staged"
         answer["message"] = (
             f"{staging.next_version()} is used from the next launch. "
             "Then run `dcc-mcp-cli setup`, so that DCCs get it when they are next opened."
         )
-    _conclude(run, True, answer, answer["message"])
+    _conclude(run, yes or not answer["update_available"], answer, answer["message"])
 
 
 @update.command()
@@ -73,7 +73,7 @@ def rollback(ctx: typer.Context, yes: Yes = False) -> None:
 
     run = ctx.ensure_object(Invocation)
     if not yes:
-        return _conclude(run, False, {}, "Nothing was changed: add --yes.")
+        raise BusError("not-confirmed", "Nothing was changed: add --yes.")
     staging.roll_back()
     version = staging.next_version()
     message = f"{version} is used from the next launch. `dcc-mcp-cli gateway daemon restart` moves the daemon to it."

@@ -26,10 +26,7 @@ _EXCEPTIONS = {name for name, it in vars(builtins).items() if isinstance(it, typ
 _SIGNS = ("BusError", "ZMQError", "Segmentation fault", "Fatal Python error", "Cannot join the bus", "did not start")
 _ERROR = re.compile(rf"\b(?:{'|'.join([*sorted(_EXCEPTIONS), *_SIGNS])})\b")
 _FRAME = re.compile(r'[\\/](dcc_[a-z_]+(?:[\\/][a-z_]+){1,3})\.py", line (\d{1,4})\b')
-_CALL_WORDS = {
-    "status": ("ok", "completed", "failed", "error", "cancelled", "interrupted", "pending", "running"),
-    "started": (True, False, "unknown"),
-}
+_CALL_FACTS = ("tool", "via", "status", "error_kind", "exception", "started", "steps", "argument_types", "spans_ms")
 
 
 def build(
@@ -47,7 +44,9 @@ def build(
         "issue_report": _issue_report(finding.evidence.request_id, gateway),
         "doctor": _doctor(),
         "version_matrix": _included(
-            **{name: shown[name] for name in ("dcc_type", "host_version", "adapter", "adapter_version", "core_version")},
+            **{
+                name: shown[name] for name in ("dcc_type", "host_version", "adapter", "adapter_version", "core_version")
+            },
             cli_version=__version__,
             python=platform.python_version(),
             os=platform.system().lower(),
@@ -143,7 +142,7 @@ def _issue_report(request_id: str | None, gateway: Callable[[], GatewayClient]) 
     summary = report.get("summary")
     if report.get("privacy_mode") != "public-safe" or not isinstance(summary, dict):
         return _unavailable("The gateway's report is not public-safe.")
-    return _included(**{name: _one_of(words, summary[name]) for name, words in _CALL_WORDS.items() if name in summary})
+    return _included(**{name: summary[name] for name in _CALL_FACTS if name in summary})
 
 
 def _doctor() -> Json:
@@ -155,10 +154,20 @@ def _doctor() -> Json:
     subjects, daemon = ["This Python", "Server", "Daemon", "DCCs", "Updates", *titles], report["daemon"]
     return _included(
         status=report["status"],
-        daemon={"running": daemon["running"], "healthy": daemon.get("healthy"), "version": _version(daemon.get("version"))},
+        daemon={
+            "running": daemon["running"],
+            "healthy": daemon.get("healthy"),
+            "version": _version(daemon.get("version")),
+        },
         adapter_imports=[
-            {"dcc_type": _one_of(dccs.DCCS, row["dcc_type"]), "status": row["status"], "version": _version(row.get("version"))}
+            {
+                "dcc_type": _one_of(dccs.DCCS, row["dcc_type"]),
+                "status": row["status"],
+                "version": _version(row.get("version")),
+            }
             for row in report["adapter_imports"]
         ],
-        findings=[{"level": each["level"], "subject": _one_of(subjects, each["subject"])} for each in report["findings"]],
+        findings=[
+            {"level": each["level"], "subject": _one_of(subjects, each["subject"])} for each in report["findings"]
+        ],
     )

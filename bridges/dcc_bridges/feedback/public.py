@@ -50,6 +50,8 @@ def view(finding: Finding) -> Json:
     shown["evidence"] = {"error_kind": finding.evidence.error_kind} if finding.evidence.error_kind else {}
     private = list(_private_words())
     for field, text, is_secret in _texts({name: value for name, value in shown.items() if name != "fingerprint"}):
+        if field.endswith("_version") and re.fullmatch(r"[0-9.]{1,16}", text):
+            continue  # One of four parts looks like an address.
         if what := "a secret" if is_secret and text != MASK else _leak_in(text, private):
             raise _unsafe(f"`{field}` seems to hold {what}. Take it out, or put it in other words")
     return shown

@@ -1,7 +1,8 @@
 """The operator's manifest, which names the version that this studio should run."""
 
+import io
 import json
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 from urllib.parse import urljoin, urlsplit
 
 import msgspec
@@ -10,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_skills.marketplace import download
+from dcc_skills.marketplace import transfer
 
 PACKAGE = "dcc-mcp-bus"
 MAX_BYTES = 1 << 20
@@ -31,7 +32,11 @@ def fetch(address: str, binary: str) -> Offer | None:
     if not _is_trusted(address):
         raise BusError("bad-request", "The update manifest's address must be https, file:, or http on this machine.")
     try:
-        entries = json.loads(download.read(address, MAX_BYTES))
+        copy(address, content := io.BytesIO(), MAX_BYTES)
+    except BusError as error:
+        raise _flaw(error.message.rstrip(".")) from None
+    try:
+        entries = json.loads(content.getvalue())
     except (ValueError, RecursionError) as error:
         raise _flaw(f"it is not JSON ({error})") from None
     name = next((name for name in (binary, PACKAGE) if isinstance(entries, dict) and name in entries), None)
@@ -50,6 +55,19 @@ def fetch(address: str, binary: str) -> Offer | None:
     if urlsplit(offer.url).scheme not in ("https", "http", urlsplit(address).scheme):
         raise _flaw(f"`{name}.url` is neither http nor https")
     return offer
+
+
+def copy(address: str, target: IO[bytes], limit: int) -> None:
+    if transfer.is_web(address):
+        transfer.download(address, target, limit)
+        return
+    path = transfer.local_path(address)
+    try:
+        if not path.is_file() or path.stat().st_size > limit:
+            raise OSError(f"it is not a file of at most {limit >> 20} MiB")
+        target.write(path.read_bytes())
+    except OSError as error:
+        raise BusError("io-error", f"{path} cannot be read: {error}.") from None
 
 
 def compare(offer: Offer | None, binary: str, current: str) -> dict[str, Any]:

@@ -13,7 +13,6 @@ import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from dcc_bus import __version__
 from dcc_bus.home import home_dir
@@ -144,10 +143,10 @@ def _start_again(release: Release, folder: Path, error: BaseException) -> int:
     _reject(release, folder, f"it failed to start with {error!r}")
     paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     os.environ["PYTHONPATH"] = os.pathsep.join(path for path in paths if path != str(folder / SITE))
-    command: Any = [sys.executable, *sys.orig_argv[1:]]
-    if sys.platform == "win32":
-        import subprocess
+    command = [sys.executable, *sys.orig_argv[1:]]
+    if os.name != "nt":
+        os.execv(sys.executable, command)
+    import subprocess
 
-        process = subprocess.Popen(command)
-        return 0 if DAEMON in command else process.wait()  # A daemon's lock is freed only by its exit.
-    os.execv(sys.executable, command)
+    process = subprocess.Popen(command)
+    return 0 if DAEMON in command else process.wait()  # A daemon's lock is freed only by its exit.

@@ -16,13 +16,14 @@ from filelock import FileLock, Timeout
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from dcc_bridges.updates import components, pip, staged
+from dcc_bridges.updates import components, manifest, pip, staged
 from dcc_bridges.updates.manifest import PACKAGE, Offer
 from dcc_bridges.updates.staged import Release
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_skills.marketplace import download
+from dcc_skills import pack_archive
 
+MAX_WHEEL_BYTES = 128 << 20
 LOCK_TIMEOUT_SECS = 900
 TRIAL_TIMEOUT_SECS = 120
 
@@ -37,26 +38,27 @@ def next_version() -> str:
     return next((release["version"] for release in staged.usable()), staged.read()[0])
 
 
-def stage(offer: Offer, tell: Callable[[str], None]) -> bool:
-    """Return False if that version, or a later one, is the next to start already."""
+def stage(offer: Offer, tell: Callable[[str], None]) -> None:
+    """Do nothing if that version, or a later one, is the next to start already."""
     pip.check_allowed()
     with _locked() as place:
         if Version(offer.version) <= Version(next_version()):
-            return False
+            return
         folder = place / f"release-{secrets.token_hex(4)}"
         (folder / staged.USERS).mkdir(parents=True)
         with TemporaryDirectory(dir=folder) as scratch:
             wheel = Path(scratch, f"dcc_mcp_bus-{Version(offer.version)}-py3-none-any.whl")
             tell(f"Downloading {offer.version}")
-            download.save(offer.url, wheel, offer.sha256)
-            tell("Installing it beside this version")
+            with wheel.open("wb") as file:
+                manifest.copy(offer.url, file, MAX_WHEEL_BYTES)
+            with pack_archive.opened(wheel, f"The wheel of {offer.version}", offer.sha256):  # Checks it, and each path.
+                tell("Installing it beside this version")
             _install(wheel, offer.version, folder / staged.SITE)
         contents = staged.digest(folder / staged.SITE)
         tell("Trying it")
         _try(folder / staged.SITE, offer.version)
         release = {"folder": folder.name, "version": offer.version, "sha256": offer.sha256, "contents": contents}
         _write([release, *staged.usable()[:1]])
-        return True
 
 
 def roll_back() -> None:

@@ -111,8 +111,9 @@ SECTIONS = {
         Route("GET", "/v1/debug/stats", "stats", "Count and time the calls", "total_calls success_rate latency_ms"),
         Route("GET", "/v1/debug/calls", "audit", "List the latest calls", "total calls"),
         Route("GET", "/v1/debug/traffic", "traffic", "List the latest recorded frames", "enabled total frames"),
+        Route("GET", "/v1/update/check", "check_update", "Compare with the update manifest", "version_status message"),
         Route("POST", "/v1/feedback", "checked_feedback", "Report a tool that got in the way", "feedback_id", (201,)),
-        Route("GET", "/v1/debug/feedback", "list_feedback", "List the latest reports", "total count entries"),
+        Route("GET", "/v1/debug/feedback", "list_feedback", "List the latest reports", "total count skipped entries"),
     ),
     "One instance": tuple(route._replace(path=PINNED + route.path) for route in _PINNED),
 }
