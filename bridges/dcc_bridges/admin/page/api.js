@@ -35,6 +35,9 @@ export const get = async (path, query) => parse(await (await request("GET", path
 export const send = async (method, path, body) => parse(await (await request(method, path, { body })).text());
 export const post = (path, body = {}) => send("POST", path, body);
 
+/** The hosts, in an order that a restart does not change. */
+export const hosts = async () => (await get("instances")).instances.sort((a, b) => a.display_id.localeCompare(b.display_id));
+
 /** A tag for paths with values in them: path`calls/${id}`. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 

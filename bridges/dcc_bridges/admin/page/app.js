@@ -2,7 +2,8 @@
 //
 // A panel is a module in panels/ with `about` (a sentence), `load(params)`, which fetches its data, and
 // `view(data, params)`, which returns a tree. It may also have `topics`, the events that make it load again (by default
-// all), `pace`, the least time in ms between those loads, and `drawn`, which is called after each drawing.
+// all); `isMoving(data)`, true while it changes without events; `pace`, the least time in ms between such loads; and
+// `drawn(data)`, which is called after each drawing.
 
 import { hasToken, signOut } from "./api.js";
 import { h, render } from "./dom.js";
@@ -17,13 +18,15 @@ const GROUPS = {
   Gateway: { integrations: "Integrations", health: "Health" },
 };
 const TITLES = new Map(Object.values(GROUPS).flatMap(Object.entries));
+// All at once: a browser would remember an import that failed during a restart.
+const MODULES = new Map([...TITLES.keys()].map((name) => [name, import(`./panels/${name}.js`)]));
 const THEME = "dcc-mcp-theme";
 const PACE_MS = 1500;
 const REST_FACTOR = 20; // After a slow load the page rests in proportion, which bounds its share of the daemon's time.
 const IDLE_MS = 15_000; // Some things change without an event.
 
 const main = document.getElementById("main");
-let shown = {}; // The panel's name, module, params, data and error.
+let shown = {}; // The panel's name and module, and the address, params, data and error of its last load.
 let connected = null;
 let turn = 0;
 let restUntil = 0;
@@ -34,6 +37,7 @@ let timer;
 async function load() {
   const { panel, params } = current();
   const name = TITLES.has(panel) ? panel : "home";
+  const { hash } = location;
   const mine = ++turn;
   const began = performance.now();
   [isLoading, isStale] = [true, false];
@@ -41,24 +45,24 @@ async function load() {
   if (name !== shown.name) {
     const isFirst = !shown.name;
     shown = { name };
-    draw();
     if (!isFirst) main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
+  if (hash !== shown.hash) draw();
   let outcome;
   try {
-    // A browser remembers a failed import, so one that met a restart is asked for under a new address.
-    const module = shown.module ?? (await import(`./panels/${name}.js`).catch(() => import(`./panels/${name}.js?${mine}`)));
+    const module = await MODULES.get(name);
     if (mine === turn) shown.module = module;
     outcome = { params, data: await module.load(params), error: null };
   } catch (error) {
     outcome = { error };
   }
   if (mine !== turn) return;
-  Object.assign(shown, outcome);
+  Object.assign(shown, outcome, { hash });
   const now = performance.now();
   restUntil = now + Math.max(shown.module?.pace ?? PACE_MS, Math.min((now - began) * REST_FACTOR, 5000));
   isLoading = false;
+  isStale ||= Boolean(outcome.data && shown.module.isMoving?.(outcome.data));
   schedule();
   draw();
 }
@@ -72,15 +76,16 @@ function schedule() {
 function draw() {
   const { name, module, data, params, error } = shown;
   const focused = main.contains(document.activeElement);
+  main.setAttribute("aria-busy", shown.hash !== location.hash);
   document.title = `${TITLES.get(name)} · DCC MCP`;
   render(document.getElementById("side"), sidebar());
-  const offline = connected === false && notice("warn", "The gateway is not answering. This is what it last said; the page will catch up when it is back.");
+  const offline = connected === false && !error?.status && notice("warn", "The gateway is not answering. This is what it last said; the page will catch up when it is back.");
   const failure = error && !offline && notice("bad", error.message, " ", h("a", { href: link(name), onclick: load }, "Start over"));
   const body = data ? module.view(data, params) : !error && h("p.muted.loading", "Loading…");
   const heading = h("header.heading", h("h1", TITLES.get(name)), h("p", module?.about));
   render(main, h(".panel", { key: name }, heading, h(".alerts", { role: "alert" }, offline, failure), h(".stack", body)));
   if (focused && document.activeElement === document.body) main.focus({ preventScroll: true });
-  if (data) module.drawn?.(data, params);
+  if (data) module.drawn?.(data);
 }
 
 function sidebar() {

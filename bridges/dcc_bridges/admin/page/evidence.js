@@ -30,7 +30,7 @@ export function callTable(calls, hrefOf, chosen) {
   const columns = [
     ["Time", (call) => h("span.muted", time(call.at))],
     ["Tool", tool, "wide"],
-    ["Caller", caller, "brief optional"],
+    ["Caller", caller, "brief optional caller"],
     ["Application", (call) => application(call.dcc_type), "brief optional spare"],
     ["Outcome", outcome],
     ["Took", (call) => duration(call.duration_ms), "number optional"],

@@ -6,7 +6,7 @@ const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 const dated = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const APPLICATIONS = { freecad: "FreeCAD", "3dsmax": "3ds Max" };
 
-export const count = (value) => (value >= 100_000 ? compact.format(value) : (value ?? 0).toLocaleString());
+export const count = (value) => (value >= 10_000_000 ? compact.format(value) : (value ?? 0).toLocaleString());
 export const short = (value) => compact.format(value);
 export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
@@ -28,4 +28,5 @@ export const words = (name) => String(name).replace(/[_-]+/g, " ").replace(/^./,
 export const application = (type) => (Object.hasOwn(APPLICATIONS, type) ? APPLICATIONS[type] : words(type ?? ""));
 export const toolName = (tool) => String(tool ?? "").split("__").at(-1);
 export const fileName = (path) => String(path).split(/[\\/]/).at(-1);
-export const hostName = (host) => `${host.display_name || application(host.dcc_type)} · ${host.instance_id.slice(0, 8)}`;
+export const hostTitle = (host) => host.display_name || `${application(host.dcc_type)} ${host.version ?? ""}`.trim();
+export const hostName = (host) => `${hostTitle(host)} · ${host.instance_short}`;

@@ -1,6 +1,6 @@
 // The list of calls with one call open beside it, which Calls and Traces share.
 
-import { download, get, path, post } from "./api.js";
+import { download, get, hosts, path, post } from "./api.js";
 import { h } from "./dom.js";
 import { caller, changes, outcome, storedPicture, waterfall } from "./evidence.js";
 import { application, count, duration, hostName, toolName } from "./format.js";
@@ -17,17 +17,17 @@ let opened;
 export const filtersOf = (params) => Object.fromEntries(FILTERS.map((name) => [name, params[name]]));
 
 export async function loadCalls(route, params) {
-  const [page, { instances }, call] = await Promise.all([
+  const [page, instances, call] = await Promise.all([
     get(route, { ...filtersOf(params), cursor: params.cursor, limit: PAGE }),
-    get("instances"),
+    hosts(),
     params.id && get(path`traces/${params.id}`).catch((error) => (error.status === 404 ? { missing: error.message } : Promise.reject(error))),
   ]);
   return { rows: page[route], next: page.next_cursor, instances, call };
 }
 
 export function inspector({ rows, next, instances, call }, params, list, ...tools) {
-  const hosts = new Map(instances.map((host) => [host.instance_id, hostName(host)]));
-  if (params.instance_id && !hosts.has(params.instance_id)) hosts.set(params.instance_id, params.instance_id.slice(0, 8));
+  const names = new Map(instances.map((host) => [host.instance_id, hostName(host)]));
+  if (params.instance_id && !names.has(params.instance_id)) names.set(params.instance_id, params.instance_id.slice(0, 8));
   const chip = (name) => params[name] && h("a.button", { href: linkWith({ [name]: "", cursor: "" }), "aria-label": `Remove the filter ${params[name]}` }, toolName(params[name]), icon("close"));
   const nothing = FILTERS.some((name) => params[name])
     ? empty("calls", "No call fits these filters", h("a", { href: link(current().panel) }, "Clear them"))
@@ -38,7 +38,7 @@ export function inspector({ rows, next, instances, call }, params, list, ...tool
       { role: "search" },
       filter("q", "Search tools, callers and errors"),
       filter("status", "Outcome", [["", "Any outcome"], ["success", "Succeeded"], ["failure", "Failed"], ["replayed", "Replayed"]]),
-      filter("instance_id", "Instance", [["", "All instances"], ...hosts]),
+      filter("instance_id", "Instance", [["", "All instances"], ...names]),
       filter("range", "Period", [["", "All time"], ...RANGES]),
       EXACT.map(chip),
       tools,
@@ -85,12 +85,13 @@ function detail(call) {
       h("section.stack.tight", h(".row.apart", h("h3", "Timing"), h("span.muted", duration(call.total_ms))), waterfall(call)),
       facts([
         ["When", time(call.at)],
-        ["Caller", `${caller(call)} (${call.principal}, ${call.via})`],
+        ["Caller", [caller(call), h("p.small.muted", `${call.principal}, over ${call.via}`)]],
         ["Application", call.instance_id && `${application(call.dcc_type)} · ${call.instance_id.slice(0, 8)}`],
         ["Tokens, estimated", `${count(call.input_tokens)} in, ${count(call.output_tokens)} out`],
         ["Session", call.session_id && h("a", { href: link("calls", { session_id: call.session_id }) }, call.session_id)],
         ["Request", h("code", call.request_id ?? call.call_id)],
       ]),
+      call.answers?.length > 0 && fold("Questions that it asked", code("the questions and answers", call.answers)),
       call.related.length > 0 && fold("Other calls in this trace", related(call.related)),
       h(
         ".row",

@@ -1,18 +1,18 @@
-import { get } from "../api.js";
+import { get, hosts } from "../api.js";
 import { h } from "../dom.js";
 import { callTable } from "../evidence.js";
-import { fileName, plural } from "../format.js";
+import { fileName, hostTitle, plural } from "../format.js";
 import { link } from "../route.js";
 import { badge, card, code, empty, notice, stat, table, tabs } from "../ui.js";
 import { totals } from "./analytics.js";
-import { doing, noHosts, title } from "./instances.js";
+import { doing, noHosts } from "./instances.js";
 
 export const about = "What agents have done in the last 24 hours, and how to connect another.";
 export const pace = 5000;
 
 const PROMPT = `Use the dcc-mcp tools to work in my open application.
-1. Search for what you need. The first hit has its arguments.
-2. Describe a tool only if you need more than that.
+1. Search for what you need.
+2. Describe a tool if its hit says too little.
 3. Call it, and check what it changed.
 If a step goes wrong, call undo. Ask before you discard unsaved work or overwrite a file.`;
 const RECIPES = [
@@ -24,14 +24,14 @@ const RECIPES = [
 let clients;
 
 export async function load() {
-  const [{ instances }, stats, { calls }, { runs }] = await Promise.all([get("instances"), get("stats", { range: "24h" }), get("calls", { limit: 6 }), get("workflows")]);
+  const [instances, stats, { calls }, { runs }] = await Promise.all([hosts(), get("stats", { range: "24h" }), get("calls", { limit: 7 }), get("workflows")]);
   clients ??= (await get("clients").catch(() => ({}))).clients; // Without them, the gateway's URL still serves.
   return { instances, stats, calls, running: runs.filter((run) => !run.terminal).length };
 }
 
 export function view({ instances, stats, calls, running }, params) {
   const ready = instances.filter((host) => host.status === "available").length;
-  const name = (host) => [h("a.pick", { href: link("instances") }, title(host)), h("small", host.scene ? fileName(host.scene) : "No saved scene")];
+  const name = (host) => [h("a.pick", { href: link("instances") }, hostTitle(host)), h("small", host.scene ? fileName(host.scene) : "No saved scene")];
   const columns = [["Application", name, "wide"], ["Doing", doing, "brief optional muted"], ["State", (host) => badge(host.status)]];
   const noCalls = empty("calls", "No calls yet", "Connect an agent below, or ", h("a", { href: link("skills") }, "try a tool"), " yourself.");
   return [

@@ -1,19 +1,20 @@
-import { get, path, post } from "../api.js";
+import { get, hosts, path, post } from "../api.js";
 import { h } from "../dom.js";
-import { application, duration, fileName, plural, toolName, words } from "../format.js";
+import { application, duration, fileName, hostTitle, plural, toolName, words } from "../format.js";
 import { icon } from "../icons.js";
 import { link, redraw } from "../route.js";
 import { badge, button, card, code, empty, facts, fold, notice, table, time } from "../ui.js";
 
 export const about = "The applications that agents can reach, and what each is doing.";
-export const topics = ["instances", "scene", "calls", "jobs"];
+export const topics = ["instances"];
+export const isMoving = ({ instances }) => instances.some((host) => host.busy?.tool);
 
 const THUMBNAIL_MS = 10_000;
 const thumbnails = new Map();
 const updates = new Map();
 
 export async function load() {
-  const [{ instances }, gone] = await Promise.all([get("instances"), get("deregistered")]);
+  const [instances, gone] = await Promise.all([hosts(), get("deregistered")]);
   for (const id of thumbnails.keys()) if (!instances.some((host) => host.instance_id === id)) thumbnails.delete(id);
   instances.forEach(lookAt);
   return { instances, gone: gone.instances };
@@ -40,8 +41,6 @@ export function doing({ busy, queue, status }) {
   return queue.waiting + queue.held ? `${plural(queue.waiting + queue.held, "call")} in hand` : "Idle";
 }
 
-export const title = (host) => host.display_name || `${application(host.dcc_type)} ${host.version ?? ""}`;
-
 export function view({ instances, gone }) {
   const columns = [
     ["Application", (host) => `${application(host.dcc_type)} · ${host.instance_id.slice(0, 8)}`],
@@ -61,9 +60,9 @@ function instance(host) {
   const checks = Object.entries(host.readiness);
   const unready = checks.filter(([, holds]) => !holds).map(([name]) => words(name));
   const checkVersion = async () => void updates.set(id, (await post(path`instances/${id}/update`)).message);
-  const picture = jpeg ? h("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: `The window of ${title(host)}` }) : [icon("instances"), h("small", reason)];
+  const picture = jpeg ? h("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: `The window of ${hostTitle(host)}` }) : [icon("instances"), h("small", reason)];
   const body = [
-    h("div", h(".row.apart", h("h2", title(host)), badge(host.status)), h("p.muted.clip", { title: host.scene }, host.scene ? fileName(host.scene) : "No saved scene")),
+    h("div", h(".row.apart", h("h2", hostTitle(host)), badge(host.status)), h("p.muted.clip", { title: host.scene }, host.scene ? fileName(host.scene) : "No saved scene")),
     host.busy && notice("warn", doing(host)),
     host.host_code_outdated && notice("warn", "It runs older host code. Run ", h("code", "dcc-mcp-cli setup"), ", then restart it when convenient."),
     facts([
@@ -77,5 +76,5 @@ function instance(host) {
     updates.has(id) && h("p.notice", { role: "status" }, updates.get(id)),
     h(".row", h("a.button", { href: link("calls", { instance_id: id }) }, "Calls"), h("a.button", { href: link("skills", { instance_id: id }) }, "Skills"), button("Check for updates", checkVersion, { class: "quiet" })),
   ];
-  return h("article.card", { key: id, "aria-label": title(host) }, h(".thumbnail", picture), h(".body", body));
+  return h("article.card", { key: id, "aria-label": hostTitle(host) }, h(".thumbnail", picture), h(".body", body));
 }

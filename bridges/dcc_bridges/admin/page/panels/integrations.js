@@ -29,7 +29,7 @@ export function view(data) {
   };
   return [
     h(
-      ".columns.top",
+      ".stack.measure",
       data.integrations.map((row) => integration(row, data)),
       card("Prometheus", [h("p.muted", "Counts of calls, queues and jobs, for your scraper to fetch."), code("the metrics address", `${location.origin}/metrics`)], badge("Always on", "good")),
     ),
@@ -52,14 +52,13 @@ function integration(row, data) {
   };
   const remove = async () => (await ask(`Remove ${row.label}?`, h("p", "Its address and secrets are forgotten."), { confirm: "Remove", danger: true })) && store(null);
   const buttons = h(".row", h("button.primary", "Save"), button("Send a test", test), row.config.url && button("Remove", remove, { class: "quiet" }));
-  const settings = form({ class: "stack", "aria-label": row.label }, (values) => store(configOf(row.config, values)), h(".stack", { key: saves.get(name) }, inputs(row, data)), buttons);
+  const settings = form({ class: "stack", "aria-label": row.label }, (values) => store(configOf(row.config, values)), h(".fields.pairs", { key: saves.get(name) }, inputs(row, data)), buttons);
   return h(
     "section.card",
     { key: name, "aria-label": row.label },
-    h("header", h("h2", name === kind ? row.label : name), badge(row.status, TONES[row.status])),
+    h("header.top", h("div", h("h2", name === kind ? row.label : name), h("p.muted", PURPOSES[kind])), badge(row.status, TONES[row.status])),
     h(
       ".body",
-      h("p.muted", PURPOSES[kind]),
       row.message && notice(TONES[row.status], row.message),
       row.variables_set.length > 0 && notice("", `Set by ${row.variables_set.join(", ")}, which wins again at the next start.`),
       row.status !== "off" && delivery && facts([["Sent", count(delivery.sent)], ["Failed or dropped", count(delivery.failed + delivery.dropped)], ["Last sent", time(delivery.last_sent_at)]]),
@@ -72,7 +71,7 @@ function inputs({ kind, config }, { events, template_fields: placeholders }) {
   const text = (name, label, props, hint) => field(label, h("input", { name, value: config[name], autocomplete: "off", ...props }), hint);
   const area = (name, value, hint) => field(words(name), h("textarea", { name, value, rows: 2 }), hint);
   const special = {
-    enabled: () => h("label.row", h("input", { type: "checkbox", name: "enabled", checked: config.enabled || !config.url }), "Enabled"),
+    enabled: () => h("label.row.whole", h("input", { type: "checkbox", name: "enabled", checked: config.enabled || !config.url }), "Enabled"),
     url: () => text("url", kind === "sentry" ? "DSN" : "URL", { required: true }, "Once saved it is masked. Leave the *** to keep it."),
     secret: () => text("secret", "Signing secret", { type: "password" }),
     events: () => text("events", "Events", { value: config.events.join(", ") }, `With commas between; * is any text. There are ${events.join(", ")}.`),

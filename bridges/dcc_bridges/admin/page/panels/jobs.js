@@ -5,7 +5,8 @@ import { link } from "../route.js";
 import { ask, badge, button, card, empty, field, notice, table, time, toneOf } from "../ui.js";
 
 export const about = "Work that takes a while, and decisions that wait for a person.";
-export const topics = ["jobs", "workflows", "calls"];
+export const topics = ["jobs", "workflows"];
+export const isMoving = ({ tasks, active }) => tasks.some((job) => !job.completed_at) || active.some((run) => !run.approvals.length);
 
 const MAX_ENDED_RUNS = 20;
 const MAX_SHOWN_STEPS = 30;
@@ -13,7 +14,7 @@ const MAX_SHOWN_STEPS = 30;
 export async function load() {
   const [{ tasks }, { runs }, { schedules, problems }] = await Promise.all([get("jobs", { limit: 50 }), get("workflows"), get("/v1/schedules")]);
   const status = (run) => get(path`workflows/${run.workflow_id}`, { include_outputs: false });
-  const active = await Promise.all(runs.filter((run) => !run.terminal).map(status));
+  const active = await Promise.all(runs.filter((run) => !run.terminal).reverse().map(status)); // A new one moves no button.
   return { tasks, active, ended: runs.filter((run) => run.terminal).slice(0, MAX_ENDED_RUNS), schedules, problems };
 }
 

@@ -1,6 +1,6 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, empty, filter, table, time } from "../ui.js";
+import { badge, card, empty, filter, fold, table, time } from "../ui.js";
 
 export const about = "What the gateway itself has to say, newest first.";
 export const pace = 5000;
@@ -9,9 +9,14 @@ const LEVELS = [["", "All levels"], ["info", "Info and above"], ["warning", "War
 const COLUMNS = [
   ["Time", (line) => time(line.at), "muted"],
   ["Level", (line) => badge(line.level.toLowerCase())],
-  ["Source", (line) => line.logger, "optional muted"],
-  ["Message", (line) => line.message, "wrap mono"],
+  ["Source", (line) => h("span", { title: line.logger }, line.logger.split(".").at(-1)), "optional muted"],
+  ["Message", message, "wrap"],
 ];
+
+function message(line) {
+  const [first, ...rest] = line.message.split("\n");
+  return h(".mono", rest.length ? fold(first, rest.join("\n")) : first);
+}
 
 export const load = ({ level, q }) => get("logs", { level, q });
 

@@ -1,4 +1,4 @@
-import { get, path, post, send } from "../api.js";
+import { get, hosts, path, post, send } from "../api.js";
 import { h } from "../dom.js";
 import { freshResult } from "../evidence.js";
 import { hostName, plural, toolName } from "../format.js";
@@ -15,7 +15,7 @@ let latest = {}; // The last run from this page: its slug, and its reply or erro
 
 export async function load(params) {
   if (params.tab === "paths") return get("skill-paths");
-  const { instances } = await get("instances");
+  const instances = await hosts();
   // A host that was chosen and has gone is not replaced by another, or a filled-in form would run there.
   const host = instances.find((each) => each.instance_id.startsWith(params.instance_id ?? ""));
   if (!host) return { instances };
@@ -45,9 +45,9 @@ function catalog({ instances, host, skills, tools, ...tool }, params) {
     const summary = h("summary", h("span.clip", name), skill?.loaded && badge("loaded"), h("small", groups.get(name).length));
     return h("details", { key: name, open: Boolean(params.q) || name === tool.chosen?.skill }, summary, skill && h("p.small.muted", skill.description), groups.get(name).map(item));
   };
-  const hosts = instances.map((each) => [each.instance_id, hostName(each)]);
+  const choices = instances.map((each) => [each.instance_id, hostName(each)]);
   const list = [
-    filter("instance_id", "Instance", hosts, host.instance_id),
+    filter("instance_id", "Instance", choices, host.instance_id),
     filter("q", `Search ${plural(tools.length, "tool")}`),
     groups.size ? h("nav.tree", { "aria-label": "Tools" }, [...groups.keys()].sort().map(group)) : h("p.muted", "No tool has those words."),
   ];
