@@ -51,7 +51,7 @@ async def change(admin: Admin, request: HttpRequest) -> Json:
         gateway.policy.check_grant(caller.grant, "call", "any", tool)  # A package can reach every application.
         if action != "uninstall" and not (action == "sources" and asked.remove):
             gateway.policy.check_own_tool(tool, caller.grant)
-            if any(host.hello.disabled_scripts for host in gateway.registry.instances.values()):
+            if any(host.hello.disabled_scripts for host in gateway.registry.hosts.values()):
                 raise gateway.policy.denial("scripts-disabled", "call", "gateway", tool.skill, tool.name)
         answer = await asyncio.to_thread(_change, action, asked)
         if action != "sources":

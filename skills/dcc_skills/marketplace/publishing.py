@@ -1,5 +1,6 @@
 """Makes a package's zip, and its entry in a catalog."""
 
+import json
 import os
 import re
 import shutil
@@ -147,11 +148,15 @@ def publish(folder: Path, file: Path, install: Json, overrides: Json) -> Json:
             (each for each in ("install", "source") if each in merged), "source" if key == "skills" else "install"
         )
         roots = {each: value for each, value in (merged.get(field) or {}).items() if snake_case(each) == "skill_roots"}
+        for unsaid in ("dcc", "tags"):  # SKILL.md's silence undoes nothing.
+            if unsaid in merged and unsaid not in overrides and entry.get(unsaid) in ([], ["any"]):
+                del entry[unsaid]
         if needs := entry.pop("requires", None):
             entry["requires"] = (merged.get("requires") or {}) | needs
         merged |= entry | {field: install | ({} if "skillRoots" in install else roots)}
         if not olds:
             listing.value.append(merged)
+        catalog.parse(json.dumps(root.value).encode(), str(file))
         is_yaml = file.suffix.lower() in (".yml", ".yaml")
         mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else None
         state.write(file, yaml.safe_dump(root.value, sort_keys=False, allow_unicode=True) if is_yaml else root.value)
