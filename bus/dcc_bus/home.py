@@ -56,7 +56,7 @@ def read_record(name: str) -> dict[str, Any]:
 def write_private(name: str, text: str) -> None:
     """Replace one of the daemon's files in one step, so that no reader sees half of it."""
     path = daemon_dir() / name
-    draft = path.with_name(f"{name}.{os.getpid()}")
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
             file.write(text)

@@ -228,7 +228,7 @@ class Link:
 
     def _connect(self, address: str, keys: dict[str, bytes]) -> None:
         self._disconnect()
-        socket = self._socket = sockets.open_socket(self._context, zmq.DEALER)
+        socket = self._socket = sockets.open_socket(self._context, zmq.DEALER, bool(self._far))
         socket.immediate = 1  # Nothing is queued for a later daemon, or read from an earlier one.
         socket.ipv6 = address.startswith("tcp://[")
         if keys:

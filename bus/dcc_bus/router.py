@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import Any, Callable
 
 import zmq
@@ -15,6 +16,8 @@ from dcc_bus.wire import Message
 MESSAGES_PER_TURN = 64
 PROBE_DELAYS_SECS = (0.002, 0.02, 0.2, 1)  # ZeroMQ reports a disconnect before it has torn the route down.
 KEY_CHARS = 64
+QUIET_SECS = 1
+NAP_SECS = 0.025
 
 
 def watch(socket: Any, reader: Callable[[], None]) -> None:
@@ -24,6 +27,8 @@ def watch(socket: Any, reader: Callable[[], None]) -> None:
 
 
 class Router:
+    is_far = False
+
     def __init__(
         self,
         context: zmq.Context[Any],
@@ -31,7 +36,7 @@ class Router:
         receive: Callable[[bytes, list[bytes]], None],
         probe: Callable[[bytes], None],
     ) -> None:
-        self.socket = sockets.open_socket(context, zmq.ROUTER)
+        self.socket = sockets.open_socket(context, zmq.ROUTER, self.is_far)
         self.socket.router_mandatory = 1
         self.socket.backlog = 1024
         self._knows, self._receive, self._probe = knows, receive, probe
@@ -73,10 +78,13 @@ class Router:
     def _drain(self) -> None:
         for _ in range(MESSAGES_PER_TURN):
             if self.socket.closed or not zmq.zmq_poll(self._readable, 0):
-                self._drain_due = False
+                self._on_drained()
                 return
             self._take_one()
         self._loop.call_soon(self._drain)
+
+    def _on_drained(self) -> None:
+        self._drain_due = False
 
     def _take_one(self) -> None:
         try:
@@ -113,11 +121,38 @@ class Router:
 
 
 class KeyedRouter(Router):
-    """Each link starts with the key that the authenticator vouched for, so no other key can speak on it."""
+    """Each link starts with the key that the authenticator vouched for, so no other key can speak on it.
+
+    Waking for each of a studio's heartbeats costs more than reading it. So while nothing is sent, it reads in batches.
+    """
+
+    is_far = True
+    _written_at = 0.0
+    _has_read = False
+    _nap: asyncio.TimerHandle | None = None
 
     def write(self, link: bytes, message: Message) -> bool:
+        self._written_at = time.monotonic()
+        if self._nap is not None:
+            self._nap.cancel()
+            self._wake()
         return super().write(link[KEY_CHARS:], message)
 
+    def _on_drained(self) -> None:
+        if self.socket.closed or time.monotonic() - self._written_at < QUIET_SECS or not self._has_read:
+            super()._on_drained()
+        else:
+            self._loop.remove_reader(self.socket.fd)
+            self._nap = self._loop.call_later(NAP_SECS, self._wake)
+        self._has_read = False
+
+    def _wake(self) -> None:
+        self._nap = None
+        if not self.socket.closed:
+            self._loop.add_reader(self.socket.fd, self._on_readable)
+            self._loop.call_soon(self._drain)
+
     def _link_of(self, route: bytes, frame: Any) -> bytes:
+        self._has_read = True
         key: str = frame.get("User-Id")
         return key.encode() + route

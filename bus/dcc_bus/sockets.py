@@ -16,12 +16,12 @@ POLLIN, POLLOUT, EVENTS = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.EVENTS)
 LINK_TIMEOUT_SECS = 10
 
 
-def open_socket(context: zmq.Context[Any], kind: int) -> Any:
+def open_socket(context: zmq.Context[Any], kind: int, is_far: bool = False) -> Any:
     socket = context.socket(kind)
     # With heartbeats on, libzmq aborts the process when a receive queue fills. The protocol bounds the work instead.
     socket.rcvhwm = socket.sndhwm = 0
-    socket.heartbeat_ivl = 2000
-    socket.heartbeat_timeout = LINK_TIMEOUT_SECS * 1000
+    # Either way a dead link ends within 12 s. A gateway may have hundreds of far ones, and pays for each ping.
+    socket.heartbeat_ivl, socket.heartbeat_timeout = (5000, 7000) if is_far else (2000, LINK_TIMEOUT_SECS * 1000)
     socket.maxmsgsize = wire.MAX_BODY_BYTES
     socket.linger = 0
     return socket

@@ -4,14 +4,44 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import time
 from collections.abc import Awaitable, Callable, Collection
+from weakref import WeakKeyDictionary
 
 from dcc_bridges.encoding import to_json
 from dcc_bridges.mcp.protocol import Json, notification
 from dcc_bridges.mcp.request import Request
 from dcc_nodes.gateway.gateway import Gateway
+from dcc_nodes.gateway.registry import Registry
 
 Listing = Callable[[Request], Awaitable[object]]
+
+REST_PER_HOST_SECS = 0.004  # Between two makings of a list of every host's offers.
+
+
+class _SharedDigest:
+    """Of a list that is the same for many clients. While hosts pour in, it is made now and then, once for all."""
+
+    def __init__(self) -> None:
+        self._latest = -1, 0  # The registry's generation, and the digest.
+        self._next: asyncio.Task[int] | None = None
+        self._not_before = 0.0
+
+    async def get(self, registry: Registry, make: Callable[[], Awaitable[int]]) -> int:
+        if self._latest[0] == registry.generation:
+            return self._latest[1]
+        self._next = self._next or asyncio.create_task(self._renew(registry, make))
+        return await asyncio.shield(self._next)
+
+    async def _renew(self, registry: Registry, make: Callable[[], Awaitable[int]]) -> int:
+        await asyncio.sleep(self._not_before - time.monotonic())
+        self._next, generation = None, registry.generation
+        self._not_before = time.monotonic() + REST_PER_HOST_SECS * len(registry.hosts)
+        self._latest = generation, await make()
+        return self._latest[1]
+
+
+_shared: WeakKeyDictionary[Registry, dict[object, _SharedDigest]] = WeakKeyDictionary()
 
 
 async def watch(
@@ -25,11 +55,13 @@ async def watch(
     notify, stirred = request.notify, asyncio.Event()
     assert notify is not None
     meta = {"_meta": opening["params"]["_meta"]} if opening else {}
+    pin, grant = (request.caller.instance_id or "").lower(), request.caller.grant
     doubtful: set[str] = set()
     updated: set[str] = set()
 
     def listener(topic: str, event: Json) -> None:
-        if topic.startswith("instance."):  # Loading a skill changes no list but that of the tools.
+        # Loading a skill changes no list but that of the tools.
+        if topic.startswith("instance.") and event["instance_id"].startswith(pin):
             doubtful.update(lists.keys() & {"tools"} if topic == "instance.skills" else lists)
         if wanted := uris():
             caller = request.caller
@@ -41,7 +73,14 @@ async def watch(
             stirred.set()
 
     async def digest(name: str) -> int:
-        return hash(to_json(await lists[name](request)))
+        async def make() -> int:
+            return hash(to_json(await lists[name](request)))
+
+        if request.is_pinned:
+            return await make()
+        view = name, grant.rights, grant.dcc_types, grant.read_only
+        shared = _shared.setdefault(gateway.registry, {}).setdefault(view, _SharedDigest())
+        return await shared.get(gateway.registry, make)
 
     gateway.registry.listeners.append(listener)
     try:
