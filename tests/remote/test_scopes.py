@@ -26,7 +26,13 @@ def studio():
 
 
 def mark(name, **step):
-    return {"id": name, "tool": "probe__mark", "args": {"name": name}, **step}
+    return {
+        "id": name,
+        "kind": "tool_remote" if step else "tool",
+        "tool": "probe__mark",
+        "args": {"name": name},
+        **step,
+    }
 
 
 def start_run(guest, *steps):

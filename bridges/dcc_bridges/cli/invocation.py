@@ -27,7 +27,7 @@ _USE_ANY_GATEWAY = {
     *("reload-skills", "wait-ready", "stop-instance", "health", "stats", "smoke", "feedback", "update check"),
     *("gateway register", "gateway list", "gateway set", "gateway remove"),
 }
-_HARMLESS_HERE = {"doctor", "dcc-types", "lint", "skill"}
+_HARMLESS_HERE = {"demo", "doctor", "dcc-types", "lint", "skill"}
 
 DccType = Annotated[str | None, typer.Option("--dcc-type", "--dcc", metavar="DCC", help="Only this application.")]
 InstanceId = Annotated[str | None, typer.Option(metavar="ID", help="Only this instance: its id, or the start of it.")]
@@ -93,12 +93,14 @@ class Invocation:
         return self._gateway
 
     def check_aim(self, words: list[str]) -> None:
-        if {words[0], " ".join(words[:2])} & _USE_ANY_GATEWAY or self.aim.is_local:
+        if {words[0], " ".join(words[:2])} & _USE_ANY_GATEWAY or self.aim.url is None:
             return
-        fact = f"`{' '.join(words)}` works on this machine only, not on {self.aim.name or self.aim.url}."
-        if words[0] not in _HARMLESS_HERE:
-            raise BusError("usage", f"{fact} Run it there, or add `--gateway local`.")
-        terminal.say(fact, err=True)
+        fact = f"`{' '.join(words)}` works on this machine only"
+        if words[0] in _HARMLESS_HERE:
+            terminal.say(f"{fact}, whichever gateway is chosen.", err=True)
+        elif not self.aim.is_local:
+            cure = "Run it there, or add `--gateway local`."
+            raise BusError("usage", f"{fact}, not on {self.aim.name or self.aim.url}. {cure}")
 
     def ask(self, verb: str, path: str, body: Json | None = None, timeout: float = 60) -> Json:
         gateway = self.gateway

@@ -5,25 +5,19 @@ from __future__ import annotations
 import asyncio
 import errno
 import ipaddress
-import logging
 import os
 import socket
 import ssl
 from typing import TYPE_CHECKING
 
+from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway import tokens
 
 if TYPE_CHECKING:
     from dcc_bridges.daemon.settings import Settings
-    from dcc_bridges.web.connection import Connection
     from dcc_bridges.web.edge import Edge
-
-log = logging.getLogger(__name__)
-
-TOKEN_WITHIN_SECS = 10
-MAX_STRANGERS = 256  # Connections that have shown no token yet. The oldest makes room.
 
 
 def check(settings: Settings) -> None:
@@ -52,7 +46,7 @@ class RemotePort:
         machine = socket.gethostname().lower()
         names = [*listed, machine, f"{machine.partition('.')[0]}.local", settings.host.lower(), "localhost"]
         self._admission = RemoteAdmission(named, frozenset(names))
-        self._strangers: dict[Connection, asyncio.TimerHandle] = {}
+        self._strangers = Strangers()
         self._advertising: asyncio.Task[None] | None = None
         self.address, self.port = self._listener.getsockname()[:2]
         self.name = (
@@ -63,7 +57,7 @@ class RemotePort:
 
     async def accept(self) -> None:
         self._accepting = await asyncio.get_running_loop().create_server(
-            self._new_connection,
+            lambda: self._strangers.watch(self._edge.new_connection(admission=self._admission)),
             sock=self._listener.dup(),
             backlog=1024,
             ssl=self._tls,
@@ -82,20 +76,6 @@ class RemotePort:
         if self._advertising is not None:
             self._advertising.cancel()
             await asyncio.wait([self._advertising])
-
-    def _new_connection(self) -> Connection:
-        """Strangers must not use up the descriptors that hosts and the owner need."""
-        connection = self._edge.new_connection(admission=self._admission)
-        if len(self._strangers) >= MAX_STRANGERS:
-            self._drop_if_stranger(next(iter(self._strangers)))
-        loop = asyncio.get_running_loop()
-        self._strangers[connection] = loop.call_later(TOKEN_WITHIN_SECS, self._drop_if_stranger, connection)
-        return connection
-
-    def _drop_if_stranger(self, connection: Connection) -> None:
-        self._strangers.pop(connection).cancel()
-        if not connection.has_shown_token:
-            connection.force_close()
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:

@@ -317,8 +317,6 @@ def _failure(body: Json, error: BusError) -> Json:
 
 def run(instance_id: str | None, profile: str | None = None, base_url: str | None = None) -> None:
     aim = Aim(profile, base_url)
-    level = logging.getLevelNamesMapping().get(os.environ.get("DCC_MCP_LOG_LEVEL", "").upper(), logging.WARNING)
-    logging.basicConfig(level=level, stream=sys.stderr)
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # Nothing else can print into the protocol.
     with suppress(KeyboardInterrupt):
         Relay(output, instance_id, aim).serve(sys.stdin.buffer)

@@ -8,6 +8,7 @@ import ipaddress
 import json
 import socket
 import ssl
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -72,6 +73,8 @@ class GatewayClient:
             message = f"The certificate of {self.address.netloc} is not trusted ({error.verify_message}). {cure}"
             raise BusError("untrusted-certificate", message) from None
         connection.sock.settimeout(timeout)
+        if not self.is_local:
+            _probe_when_quiet(connection.sock)
         return connection
 
     def request(
@@ -157,6 +160,17 @@ def _trust(ca_file: str | None) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise BusError("bad-request", f"Cannot read PEM certificates from {ca_file}: {error}") from None
+
+
+def _probe_when_quiet(link: socket.socket) -> None:
+    """A standby answers health checks in a dead gateway's place, so only the connection itself can tell."""
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "darwin":
+        idle = socket.TCP_KEEPALIVE
+    else:
+        idle = socket.TCP_KEEPIDLE
+    for option, value in ((idle, CHECK_EVERY_SECS), (socket.TCP_KEEPINTVL, CHECK_EVERY_SECS), (socket.TCP_KEEPCNT, 15)):
+        link.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def _is_loopback(host: str) -> bool:

@@ -35,7 +35,7 @@ _STATUS = {
     **dict.fromkeys(("unknown-slug", "not-found"), 404),
     "method-not-allowed": 405,
     **dict.fromkeys(("ambiguous", "skill-not-loaded", "request-id-conflict", "undo-unsupported", "cancelled"), 409),
-    "instance-conflict": 409,
+    **dict.fromkeys(("instance-conflict", "local-edits", "in-use"), 409),
     "result-expired": 410,
     "too-large": 413,
     "throttled": 429,

@@ -68,7 +68,7 @@ class Jobs:
             await self._dispatcher.sleep_on(call, wait_secs)
         if call is not None and call.done:
             await self.confirm_end(record)
-        status = _status(record)
+        status = job_status(record)
         if record.completed_at is None or record.error is not None:
             return status
         result = call.result if call is not None else None
@@ -128,7 +128,7 @@ class Jobs:
             try:
                 while record.completed_at is None:
                     changed.clear()
-                    yield _status(record)
+                    yield job_status(record)
                     await changed.wait()
             finally:
                 watchers.remove(watcher)
@@ -151,7 +151,7 @@ def _may_reach(caller: Caller, record: Record) -> bool:
     return target.instance_id.startswith((caller.instance_id or "").lower()) and caller.dcc in (None, target.dcc_type)
 
 
-def _status(record: Record) -> Json:
+def job_status(record: Record) -> Json:
     status = {
         "job_id": record.id,
         "status": record.status,

@@ -173,20 +173,6 @@ class JobRequest(Struct):
     include_result: bool = True
 
 
-class StatsRequest(Struct, forbid_unknown_fields=True):
-    range: Literal["1h", "24h", "7d", "all"] = "all"
-    dcc_type: Name | None = None
-    skill: Name | None = None
-    tool: Name | None = None
-    status: Literal["success", "failure"] | None = None
-    instance_id: Name | None = None
-    session_id: Name | None = None
-
-
-class AuditRequest(StatsRequest):
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
-
-
 def parse(params: Any, shape: type[Parsed], strict: bool = True) -> Parsed:
     """`strict=False` reads numbers and booleans from text, as a query string needs."""
     try:
