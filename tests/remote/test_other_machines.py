@@ -2,12 +2,14 @@
 
 import asyncio
 import http.client
+import os
 import socket
 from types import SimpleNamespace
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from dcc_bus import artefacts, home
 from harness import BIN, wait_for
 from namespaces import Network
 from remote.support import Authority, answer, marks, new_token, refusal
@@ -30,7 +32,11 @@ def lan():
         assert not (desk.home / "daemon" / "launch.json").exists(), "A command fell back on its own machine"
 
 
-def get(lan, path, machine=None, **headers):
+def get(*where, **headers):
+    return fetch(*where, **headers)[0]
+
+
+def fetch(lan, path, machine=None, **headers):
     machine = machine or lan.desk.machine
     address = "127.0.0.1" if machine is lan.server.machine else lan.address
     connection = http.client.HTTPSConnection(address, PORT, timeout=30)
@@ -38,7 +44,8 @@ def get(lan, path, machine=None, **headers):
         plain = socket.create_connection((address, PORT), 30)
     with lan.authority.context.wrap_socket(plain, server_hostname=lan.address) as connection.sock:
         connection.request("GET", path, headers=headers)
-        return connection.getresponse().status
+        response = connection.getresponse()
+        return response.status, response.read()
 
 
 def test_commands_follow_a_profile_over_tls(lan):
@@ -100,6 +107,17 @@ def test_the_remote_port_knows_no_owner_and_checks_host_and_origin(lan):
         socket.create_connection((lan.address, lan.server.port), 30)
 
 
+def test_an_artefact_needs_a_token_for_tools_and_the_pages_shell_none(lan):
+    with home.using(lan.server.home):
+        path = f"/v1/artefacts/{artefacts.put_bytes(data := os.urandom(3 << 20)).uri[-64:]}"
+    assert fetch(lan, path, Authorization=f"Bearer {lan.token}") == (200, data)
+    scraper = f"Bearer {new_token(lan.server, 'scraper', 'metrics')}"
+    assert (get(lan, path), get(lan, path, Authorization=scraper)) == (401, 403)
+    assert (get(lan, "/metrics"), get(lan, "/metrics", Authorization=scraper)) == (401, 200)
+    assert (get(lan, "/admin/"), get(lan, "/admin/api/calls")) == (200, 401)
+    assert get(lan, "/admin/", Host="rebound.example") == 403
+
+
 def test_mdns_finds_the_gateway_and_registers_nothing(lan):
     listing = wait_for(lambda: (it := answer(lan.desk.cli("gateway", "list", "--discover-mdns")))["discovered"] and it)
     assert [(row["url"], row["addresses"]) for row in listing["discovered"]] == [
@@ -116,6 +134,13 @@ def test_a_restart_keeps_the_remote_port_and_a_bad_one_disturbs_nothing(lan):
     assert server.endpoint()["pid"] == before
     assert answer(server.cli("gateway", "daemon", "restart"))["remote_url"] == f"https://gateway.example:{PORT}"
     assert get(lan, "/health", Authorization=f"Bearer {lan.token}") == 200
+
+
+def test_a_profile_never_stands_for_this_machines_daemon(stack):
+    answer(stack.cli("gateway", "register", f"{stack.url}/mcp", "--name", "forwarded"))
+    assert "this machine's daemon" in refusal(stack.cli("list", DCC_MCP_GATEWAY_PROFILE="forwarded"))
+    answer(stack.cli("gateway", "remove", "forwarded"))
+    assert "no profile" in refusal(stack.cli("list", "--gateway", "forwarded")) and not stack.daemons()
 
 
 def test_behind_a_proxy_nothing_counts_as_the_owner(stack):
