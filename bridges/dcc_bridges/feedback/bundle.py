@@ -150,7 +150,7 @@ def _doctor() -> Json:
         report = checkup.examine([], plans.chosen_port())
     except (BusError, OSError):
         return _unavailable("`dcc-mcp-cli doctor` fails.")
-    titles = [each.title for each in (*dccs.DCCS.values(), *clients.known().values())]
+    titles = [dcc.title for dcc in dccs.DCCS.values()] + [client.title for client in clients.known().values()]
     subjects, daemon = ["This Python", "Server", "Daemon", "DCCs", "Updates", *titles], report["daemon"]
     return _included(
         status=report["status"],

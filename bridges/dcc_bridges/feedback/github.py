@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from contextlib import suppress
 from tempfile import TemporaryFile
+from typing import TypeVar
 
 import msgspec
 import psutil
@@ -12,11 +13,12 @@ from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.masking import mask_text
-from dcc_nodes.gateway.requests import Parsed
 
 TIMEOUT_SECS = 30
 MAX_ANSWER_BYTES = 32 << 20
 MAX_ISSUES = 30
+
+Parsed = TypeVar("Parsed")
 
 
 class Comment(Struct):

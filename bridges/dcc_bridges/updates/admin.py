@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from dcc_bridges.web.edge import caller_of
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.requests import Caller, Json, Name
+from dcc_nodes.gateway.requests import Caller, Json
 
 if TYPE_CHECKING:
     from dcc_bridges.admin.routes import Admin
     from dcc_bridges.web.connection import HttpRequest
 
+_VERSION = r"^[0-9]+(\.[0-9]+)*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?$"
+
 
 class UpdateQuery(Struct):
     binary: Literal["dcc-mcp-cli", "dcc-mcp-server", "dcc-mcp-bus"] = "dcc-mcp-server"
-    current_version: Name | None = None
+    current_version: Annotated[str, Meta(pattern=_VERSION, max_length=100)] | None = None
 
 
 async def check_update(address: str, query: UpdateQuery, caller: Caller) -> Json:
