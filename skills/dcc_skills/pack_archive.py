@@ -28,10 +28,10 @@ class Archive:
         self.sha256 = sha256
         self.zip = archive
         entries = archive.infolist()
+        check_totals(len(entries), sum(entry.file_size for entry in entries))
         for entry in entries:
             _check(entry)
         entries = [entry for entry in entries if not entry.is_dir()]
-        check_totals(len(entries), sum(entry.file_size for entry in entries))
         self.files = {PurePosixPath(entry.filename): entry for entry in entries}
         _refuse_collisions(entry.filename for entry in entries)
 

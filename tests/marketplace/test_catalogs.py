@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+from dcc_bridges.admin import marketplace as admin
 from dcc_bus.errors import BusError
 from dcc_skills.marketplace import catalog, sources
 from marketplace.shop import Shop, files_in, seen
@@ -12,7 +13,7 @@ entries:
   - name: café
     description: Rigs.
     version: 1.10
-    dcc: Maya, 3ds Max
+    dcc: Ｍaya, 3ds Max.
     min_core_version: 0.19.0
     install: {type: git, url: repo, skill_roots: [a]}
 """
@@ -39,7 +40,7 @@ def test_both_kinds_of_catalog_read_alike_however_they_are_saved(text, encoding)
     [
         ("", "`entries`"),
         ('{"skills": {}}', "`skills` must be a list"),
-        ('{"skills": [', "line 1"),
+        ('{"skills": [', "bad.yml:1: invalid JSON"),
         ("<html>", "web page"),
         ("[" * 100_000, "cannot be read"),
         ('{"items": [{"name": "a", "name": "b"}]}', "`name` stands twice"),
@@ -64,6 +65,19 @@ def test_the_public_source_is_last_and_can_be_turned_off(market, shop, monkeypat
     assert [row["url"] for row in market("list")["sources"]] == [str(shop.catalog), sources.PUBLIC]
     assert [source.url for source in sources.known(public=False)] == [str(shop.catalog)]
     assert sources.named("mistyped/catalog.json").url.startswith("/")
+
+
+def test_the_admin_page_reads_the_public_source_only_when_asked(shop, monkeypatch):
+    monkeypatch.delenv("DCC_MCP_MARKETPLACE_NO_DEFAULT_SOURCES")
+    shop.offer()
+    with shop.served() as url:
+        monkeypatch.setattr(sources, "PUBLIC", f"{url}/marketplace.json")
+        admin._change("install", admin.Change(name="rig-tools"))
+        for subject in ("catalog", "installed", "sources", "outdated"):
+            admin._read(subject, admin.Query())
+        assert shop.requests == []
+        admin._read("catalog", admin.Query(public=True))
+        assert len(shop.requests) == 1
 
 
 def test_search_ranks_filters_and_removes_namesakes_before_the_limit(market, shop, tmp_path):

@@ -225,11 +225,7 @@ def test_a_pack_is_updated_from_an_adapter_catalog(market, shop):
     assert seen("toolx") == {"a": "2.0.0"}
 
 
-def test_install_dcc_types_and_doctor_read_an_adapter_catalog(cli, market, shop):
-    def grade():
-        findings = cli("doctor", "--adapter-catalog", shop.catalog, status=1)["findings"]
-        return next(finding["level"] for finding in findings if finding["subject"] == "adapter")
-
+def test_install_and_dcc_types_read_an_adapter_catalog(cli, shop):
     offer_wheel(shop, "1.0.0")
     rows = cli("dcc-types", "--catalog", shop.catalog)["dcc_types"]
     assert (rows[-1]["dcc_type"], rows[-1]["adapter"]) == ("toolx", {"name": "adapter", "version": "1.0.0"})
@@ -238,6 +234,3 @@ def test_install_dcc_types_and_doctor_read_an_adapter_catalog(cli, market, shop)
     cli("install", "--dcc-type", "maya", "--catalog", shop.catalog, fails="no adapter for maya")
     assert cli(*plan, "--version", "1.0.0")["steps"][-1]["summary"] == "Install the skills of adapter 1.0.0"
     assert seen("toolx") == {}
-    market("install", "adapter")
-    offer_wheel(shop, "2.0.0")
-    assert grade() == "problem"

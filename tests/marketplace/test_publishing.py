@@ -1,6 +1,7 @@
 import json
 import os
 import zipfile
+from pathlib import Path
 
 import yaml
 
@@ -44,7 +45,10 @@ def test_what_is_packed_and_published_can_be_installed_and_updated(market, shop,
 
 def test_publish_keeps_the_rest_of_a_catalog_and_changes_nothing_on_an_error(market, tmp_path):
     folder = write(tmp_path / "set", skill("a", under="a/") | skill("b", "2.0.0", "b/"))
-    file = write(tmp_path, {"c.yml": "owner: us\nentries:\n- {name: other, description: d, version: 1.10}\n"}) / "c.yml"
+    file = (
+        write(tmp_path, {"c.yml": "owner: us # Ours\nentries:\n- {name: other, description: d, version: 1.10}\n"})
+        / "c.yml"
+    )
     publish, before = ("publish", folder, "--catalog", file, "--install-url"), file.read_text()
     market(*publish, "set.zip", fails="--version")
     market(*publish, "set.zip", "--version", "3", "--sha256", "abc", fails="--sha256")
@@ -52,7 +56,7 @@ def test_publish_keeps_the_rest_of_a_catalog_and_changes_nothing_on_an_error(mar
     market(*publish, "repo", "--install-type", "git", "--install-ref", "main", fails="--install-ref")
     market(*publish, "https://a:b@example.com/set.zip", fails="password")
     assert file.read_text() == before
-    market(*publish, "set.zip", "--version", "3")
+    assert Path(market(*publish, "set.zip", "--version", "3")["backup"]).read_text() == before
     content = yaml.safe_load(file.read_text())
     assert (content["owner"], content["entries"][0]["version"]) == ("us", "1.10")
     assert content["entries"][1]["package"] == {"format": "skill-bundle", "skills": ["a", "b"]}

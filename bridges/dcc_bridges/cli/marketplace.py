@@ -260,7 +260,8 @@ def publish(
     overrides = given(name=name, description=description, version=version, maintainer=maintainer, tags=tag or None)
     done = publishing.publish(path, file, how, overrides | given(dcc=list(map(catalog.dcc_name, dcc or ())) or None))
     summary = f"{done['action'].title()} the entry {done['entry']['name']} in {done['catalog']}"
-    ctx.obj.finish({"success": True, **done}, lambda _: verdict(True, summary))
+    note = f"Its comments are now only in {done['backup']}" if done["backup"] else ""
+    ctx.obj.finish({"success": True, **done}, lambda _: verdict(True, summary, note))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,13 +80,18 @@ def document(content: bytes, origin: str) -> Node:
         text = content.decode(json.detect_encoding(content))
         if text.lstrip().startswith("<"):
             raise ValueError("it is a web page or XML, not JSON or YAML")
+        is_json = text.lstrip().startswith(("{", "[")) or (origin.lower().endswith(".json") and text.strip())
         with naming():
-            if not text.lstrip().startswith(("{", "[")):
+            if not is_json:
                 return from_yaml(text, origin, max_values=MAX_VALUES)
             return from_data(json.loads(text, object_pairs_hook=_unrepeated, parse_float=_Decimal), origin)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BusError("invalid-params", f"{origin}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos :].partition("\n")[0][:30]
+        cause = f"invalid JSON: {error.msg}, at {found!r}. JSON has no comments, and no comma after a last item"
+        raise BusError("invalid-params", f"{origin}:{error.lineno}: {cause}.") from None
     except (ValueError, RecursionError) as error:
         raise BusError("invalid-params", f"{origin} cannot be read: {error}.") from None
 
@@ -112,8 +118,13 @@ def naming(field: str = "") -> Iterator[None]:
 
 
 def dcc_name(text: str) -> str:
-    name = re.sub(r"^3ds[ _-]?max$", "3dsmax", text.strip().lower())
+    name = re.sub(r"^3ds[ _-]?max$", "3dsmax", _keyword(text))
     return "any" if name == "all" else name
+
+
+def _keyword(text: str) -> str:
+    """Full-width letters and a final period are slips of typing."""
+    return unicodedata.normalize("NFKC", text).strip().lower().removesuffix(".")
 
 
 class _Decimal(float):
@@ -172,7 +183,7 @@ def _install(entry: Fields) -> Install | None:
     ]
     roots = fields.names("skill_roots") or [part.text("root") for part in components if part.text("kind") == "skill"]
     kind, url, ref, sha256 = map(fields.text, ("type", "url", "ref", "sha256"))
-    return Install(kind.lower(), url, ref, sha256, tuple(filter(None, roots)))
+    return Install(_keyword(kind), url, ref, sha256, tuple(filter(None, roots)))
 
 
 def _items(fields: Fields, key: str) -> list[Node]:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import stat
+import time
 import zipfile
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import yaml
+from filelock import FileLock
 from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
@@ -26,40 +28,13 @@ from dcc_skills.packs import Pack
 Json = dict[str, Any]
 
 _CLUTTER = (
-    *(
-        ".git",
-        ".gitignore",
-        ".gitattributes",
-        ".gitmodules",
-        ".github",
-        ".gitlab-ci.yml",
-        ".hg*",
-        ".svn",
-        ".bzr",
-        ".jj",
-    ),
-    *(".p4*", "__pycache__", "*.pyc", ".venv", ".tox", ".*_cache", ".idea", ".vscode", ".ds_store", "thumbs.db", "*~"),
-    *("*.swp", "marketplace.json"),
+    ".git .gitignore .gitattributes .gitmodules .github .gitlab-ci.yml .hg* .svn .bzr .jj .p4* __pycache__ *.pyc .venv "
+    ".tox .*_cache .idea .vscode .ds_store thumbs.db *~ *.swp .*.lock marketplace.json"
 )
 _SECRETS = (
-    *(".env", ".env.*", "*.env", ".envrc", "*.key", "*.p12", "*.pfx", "*.ppk", "*.kdbx", "*.keystore", "id_rsa*"),
-    *(
-        "id_ed25519*",
-        "id_ecdsa*",
-        ".netrc",
-        "_netrc",
-        ".pypirc",
-        ".npmrc",
-        ".git-credentials",
-        ".ssh",
-        ".aws",
-        ".gnupg",
-    ),
-    *(
-        f"{stem}{end}"
-        for stem in ("credentials", "secrets", "token")
-        for end in ("", ".json", ".y*ml", ".toml", ".txt")
-    ),
+    ".env .env.* *.env .envrc *.key *.p12 *.pfx *.ppk *.kdbx *.keystore id_rsa* id_ed25519* id_ecdsa* .netrc _netrc "
+    ".pypirc .npmrc .git-credentials .ssh .aws .gnupg credentials credentials.json credentials.y*ml credentials.toml "
+    "secrets secrets.json secrets.y*ml secrets.toml secrets.txt token.json token.txt"
 )
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/]{8}")
 _TOKEN = re.compile(
@@ -108,9 +83,8 @@ def pack(folder: Path, out: str | None) -> Json:
         target = Path(out).expanduser() if out else folder.resolve().parent
         if target.suffix.lower() != ".zip":
             target /= f"{facts['name']}.zip"
-        if target.resolve().is_relative_to(folder.resolve()) and not target.resolve().is_relative_to(
-            folder.resolve() / "dist"
-        ):
+        above = target.resolve().parents
+        if folder.resolve() in above and folder.resolve() / "dist" not in above:
             raise BusError("invalid-params", f"{target} would be part of the next pack. Use dist/, or another place.")
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(Path(work, "package.zip"), draft := target.with_name(f".{target.name}.{os.getpid()}"))
@@ -120,13 +94,10 @@ def pack(folder: Path, out: str | None) -> Json:
 
 def publish(folder: Path, file: Path, install: Json, overrides: Json) -> Json:
     """Add a package's entry to a catalog, or bring it up to date. Keys that we do not write stay."""
-    from filelock import FileLock
-
     with TemporaryDirectory() as work:
         facts, skills = _build(folder, Path(work))
     install = _checked(install, facts["sha256"])
-    entry = _described(facts["name"], skills) | overrides
-    name = pack_install.folder_name(entry["name"])
+    name = pack_install.folder_name(overrides.get("name") or facts["name"])
     file = file.expanduser().resolve()
     with FileLock(file.with_name(f".{file.name}.lock")):
         content = catalog.content_of(file) if file.exists() else b'{"schemaVersion": "1", "skills": []}'
@@ -136,33 +107,52 @@ def publish(folder: Path, file: Path, install: Json, overrides: Json) -> Json:
         for node in listing.children.values():  # Or 1.10 would be written back as 1.1.
             if (version := node.children.get("version")) and isinstance(version.value, float):
                 node.value["version"] = version.written
-        olds = [each for each in listing.value if each and canonicalize_name(str(each.get("name"))) == name]
-        merged = olds[0] if olds else {}
-        if len(skills) > 1:  # A bundle's folder says less of it than its entry does.
-            entry = {field: value for field, value in entry.items() if field in overrides or field not in merged}
-            if not {"version"} <= entry.keys() | merged.keys():
-                raise BusError("invalid-params", "The skills of this bundle differ in version. Give --version.")
-            names = [skill.name for skill in skills]
-            entry["package"] = {"format": "skill-bundle", **(merged.get("package") or {}), "skills": names}
+        old = next((each for each in listing.value if each and canonicalize_name(str(each.get("name"))) == name), None)
+        if old is None:
+            listing.value.append({})
+        entry = old or listing.value[-1]
+        _revise(entry, facts["name"], skills, overrides)
         field = next(
-            (each for each in ("install", "source") if each in merged), "source" if key == "skills" else "install"
+            (each for each in ("install", "source") if each in entry), "source" if key == "skills" else "install"
         )
-        roots = {each: value for each, value in (merged.get(field) or {}).items() if snake_case(each) == "skill_roots"}
-        for unsaid in ("dcc", "tags"):  # SKILL.md's silence undoes nothing.
-            if unsaid in merged and unsaid not in overrides and entry.get(unsaid) in ([], ["any"]):
-                del entry[unsaid]
-        if needs := entry.pop("requires", None):
-            entry["requires"] = (merged.get("requires") or {}) | needs
-        merged |= entry | {field: install | ({} if "skillRoots" in install else roots)}
-        if not olds:
-            listing.value.append(merged)
+        roots = {each: value for each, value in (entry.get(field) or {}).items() if snake_case(each) == "skill_roots"}
+        entry[field] = install | ({} if "skillRoots" in install else roots)
         catalog.parse(json.dumps(root.value).encode(), str(file))
-        is_yaml = file.suffix.lower() in (".yml", ".yaml")
-        mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else None
-        state.write(file, yaml.safe_dump(root.value, sort_keys=False, allow_unicode=True) if is_yaml else root.value)
-        if mode is not None:
-            file.chmod(mode)
-    return {"catalog": str(file), "action": "updated" if olds else "created", "entry": merged}
+        backup = _rewrite(file, root.value, content)
+    return {"catalog": str(file), "action": "updated" if old else "created", "entry": entry, "backup": backup}
+
+
+def _revise(entry: Json, name: str, skills: list[Skill], overrides: Json) -> None:
+    """What the skills say replaces what the entry said. Where they are silent, it stays."""
+    names, versions = [skill.name for skill in skills], {skill.version for skill in skills}
+    said = {
+        "name": name,
+        "description": skills[0].description if len(skills) == 1 else None,
+        "version": versions.pop() if len(versions) == 1 else None,
+        "dcc": sorted({skill.dcc for skill in skills} - {"python"}),
+        "tags": sorted({tag for skill in skills for tag in skill.tags}),
+    }
+    entry |= {field: value for field, value in said.items() if value} | overrides
+    entry.setdefault("description", f"The skills {', '.join(names)}.")
+    entry.setdefault("dcc", ["any"])
+    if not said["version"] and "version" not in overrides:
+        raise BusError("invalid-params", "The skills of this bundle differ in version. Give --version.")
+    if needs := sorted({need for skill in skills for need in skill.depends}.difference(names)):
+        entry["requires"] = (entry.get("requires") or {}) | {"skills": needs}
+    if len(skills) > 1:
+        entry["package"] = {"format": "skill-bundle", **(entry.get("package") or {}), "skills": names}
+
+
+def _rewrite(file: Path, document: Json, before: bytes) -> str | None:
+    """YAML's comments cannot be written back, so such a file gets a backup. Return its path."""
+    is_yaml, backup = file.suffix.lower() != ".json" and not (file.exists() and before.lstrip()[:1] == b"{"), None
+    if is_yaml and b"#" in before:
+        backup = str(shutil.copy(file, file.with_name(f"{file.name}.{time.time_ns() // 1_000_000}.bak")))
+    mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else None
+    state.write(file, yaml.safe_dump(document, sort_keys=False, allow_unicode=True) if is_yaml else document)
+    if mode is not None:
+        file.chmod(mode)
+    return backup
 
 
 def _build(folder: Path, work: Path) -> tuple[Json, list[Skill]]:
@@ -185,19 +175,6 @@ def _build(folder: Path, work: Path) -> tuple[Json, list[Skill]]:
     return facts | {"left_out": left_out.clutter, "secrets_left_out": left_out.secrets}, skills
 
 
-def _described(name: str, skills: list[Skill]) -> Json:
-    names, versions = [skill.name for skill in skills], {skill.version for skill in skills}
-    needs = sorted({need for skill in skills for need in skill.depends}.difference(names))
-    return {
-        "name": name,
-        "description": skills[0].description if len(skills) == 1 else f"The skills {', '.join(names)}.",
-        **({"version": versions.pop()} if len(versions) == 1 else {}),
-        "dcc": sorted({skill.dcc for skill in skills} - {"python", "any"}) or ["any"],
-        "tags": sorted({tag for skill in skills for tag in skill.tags}),
-        **({"requires": {"skills": needs}} if needs else {}),
-    }
-
-
 def _checked(install: Json, sha256: str) -> Json:
     if "***@" in masked(install["url"]):
         raise BusError("invalid-params", "--install-url holds a password, which every reader of the catalog would get.")
@@ -215,9 +192,9 @@ def _files(folder: Path, prefix: str, left_out: LeftOut) -> Iterator[tuple[str, 
         raise ValueError(f"{prefix[:80]!r} lies more than {pack_archive.MAX_DEPTH} folders deep")
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         name, lowered = prefix + path.name, path.name.lower()
-        if name == "dist" or any(fnmatchcase(lowered, pattern) for pattern in _CLUTTER):
+        if name == "dist" or any(fnmatchcase(lowered, pattern) for pattern in _CLUTTER.split()):
             left_out.clutter.append(name)
-        elif any(fnmatchcase(lowered, pattern) for pattern in _SECRETS):
+        elif any(fnmatchcase(lowered, pattern) for pattern in _SECRETS.split()):
             left_out.secrets.append(name)
         elif path.is_symlink() or not (path.is_dir() or path.is_file()):
             raise ValueError(f"{name!r} is a link, or not a regular file")

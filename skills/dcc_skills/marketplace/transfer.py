@@ -54,7 +54,7 @@ def download(url: str, target: IO[bytes], limit: int, progress: Progress | None 
     import urllib.request
 
     class Redirects(urllib.request.HTTPRedirectHandler):
-        def redirect_request(self, request: Any, *rest: Any) -> Any:  # type: ignore[override]
+        def redirect_request(self, request: Any, *rest: Any) -> Any:
             if urlsplit(rest[-1]).scheme not in ("https", request.type):
                 raise OSError(f"it redirects to {rest[-1]}, which is less safe")
             return super().redirect_request(request, *rest)

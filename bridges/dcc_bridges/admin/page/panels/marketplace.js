@@ -37,8 +37,9 @@ function browse({ catalog, sources, packages }, { q }) {
     return card(null, empty("marketplace", "No catalog yet", add, " to see its packages here."));
   }
   const state = (entry) => {
-    const isHere = packages.some(({ name }) => name === canonical(entry.name));
-    return isHere ? badge("installed", "good") : button("Install", () => install(entry), { "aria-label": `Install ${entry.name}` });
+    const here = packages.find(({ name }) => name === canonical(entry.name));
+    if (here && here.version !== entry.version) return h("a", { href: linkWith({ tab: "installed" }) }, `You have ${here.version}`);
+    return here ? badge("installed", "good") : button("Install", () => install(entry), { "aria-label": `Install ${entry.name}` });
   };
   const columns = [
     ["Package", (entry) => [h("strong", entry.name), h("p.small.muted", entry.description)], "wrap"],
@@ -91,9 +92,10 @@ function installed({ packages, updates }) {
     const update = newer && confirmed("Update", `The code of version ${newer.latest_version} will run in your applications.`, "update", "Updated");
     const reinstall = confirmed("Reinstall", "It is fetched again, and any local edits are lost.", "install", "Reinstalled", { source: each.source_url, force: true });
     return h(
-      ".row.end",
+      "span",
       newer && button(`Update to ${newer.latest_version}`, update, { class: "primary" }),
       !newer && each.source_url && !among(updates.skipped, each) && button("Reinstall", reinstall, { "aria-label": `Reinstall ${name}` }),
+      " ",
       button("Uninstall", confirmed("Uninstall", "Agents lose its skills.", "uninstall", "Removed"), { "aria-label": `Uninstall ${name}` }),
     );
   };
