@@ -34,7 +34,7 @@ def register(
     dcc-mcp-cli gateway register https://gateway.example:19293 --name studio --token-file - --ca-file ca.pem
     """
     token = os.environ.get("DCC_MCP_GATEWAY_TOKEN", "").strip() if token_file is None else _read_token(token_file)
-    url = profiles.register(name, url, token or None, ca_file and str(ca_file.expanduser()))
+    url = profiles.register(name, url, token or None, str(ca_file.expanduser()) if ca_file else None)
     answer = {"success": True, "name": name, "url": url, "has_token": bool(token)}
     ctx.obj.finish(answer, lambda _: verdict(True, f"{name} is {url}", "with a token" if token else "without a token"))
 
@@ -87,7 +87,8 @@ def _read_token(path: Path) -> str:
 
 
 def _show(answer: Json) -> None:
-    rows = [{"name": profiles.LOCAL, "url": "this machine", "has_token": True, "ca_file": None}, *answer["profiles"]]
+    local: Json = {"name": profiles.LOCAL, "url": "this machine", "has_token": True, "ca_file": None}
+    rows = [local, *answer["profiles"]]
     cells = [
         ("*" * (row["name"] == answer["in_use"]), row["name"], row["url"], "yes" * row["has_token"], row["ca_file"])
         for row in rows

@@ -61,7 +61,7 @@ class RemotePort:
             sock=self._listener.dup(),
             backlog=1024,
             ssl=self._tls,
-            ssl_handshake_timeout=self._tls and TOKEN_WITHIN_SECS,
+            ssl_handshake_timeout=TOKEN_WITHIN_SECS if self._tls else None,
         )
         if self._settings.advertise_mdns and self._advertising is None:
             from dcc_bridges.daemon import mdns

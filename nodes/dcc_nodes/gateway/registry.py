@@ -78,7 +78,7 @@ class Registry:
             if not any(host.id.startswith(wanted) for host in reached):
                 raise self._absent(wanted, caller)
             hosts = [host for host in hosts if host.id.startswith(wanted)]
-        hosts = [host for host in hosts if types <= {host.dcc}]
+        hosts = [host for host in (hosts if prefixes else _unreserved(hosts)) if types <= {host.dcc}]
         if prefixes and not hosts:
             said = ", ".join([*types, *prefixes])
             raise BusError("unknown-slug", f"No one host fits all of: {said}.", candidates=self._candidates(caller))
@@ -167,7 +167,7 @@ class Registry:
         return [tool for tool in (host.toolset.tools.values() if host.toolset else ()) if not self._hidden(host, tool)]
 
     def _candidates(self, caller: Caller) -> list[Json]:
-        return [host.candidate() for host in self.reached_by(caller)]
+        return [host.candidate() for host in _unreserved(self.reached_by(caller))]
 
     def _absent(self, prefix: str, caller: Caller) -> BusError:
         for target, reason in self._departed.values():
@@ -184,6 +184,11 @@ class Registry:
                 slugs[host.slug(tool.name)] = tool.name if "__" in name else tool.name.rpartition("__")[2]
         close = _closest(name, slugs)
         return BusError("unknown-slug", f"There is no tool {slug!r}. {_suggest(close, hosts)}", candidates=close)
+
+
+def _unreserved(hosts: list[Instance]) -> list[Instance]:
+    """A host that works for a batch is reached by its id alone."""
+    return [host for host in hosts if "reserved_for" not in host.hello.metadata]
 
 
 def not_ready(host: Instance) -> BusError:

@@ -92,7 +92,7 @@ class Tokens:
         entry = self._by_digest.get(_digest(secret))
         if entry is not None and entry.status != "active":
             raise BusError("unauthorized", f"The token is {entry.status}. Ask the gateway's operator for a new one.")
-        return entry and entry.grant
+        return entry.grant if entry else None
 
     def check(self, grant: Grant) -> None:
         """For work that goes on after its request, such as a job or a workflow's next step."""
