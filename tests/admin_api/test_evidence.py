@@ -31,6 +31,20 @@ def run(stack, code, **meta):
     return stack.get(f"{API}/calls/{answer['request_id']}")
 
 
+@pytest.fixture
+def scripted(shared, tmp_path):
+    """Make a script a tool, and return the evidence of its call."""
+
+    def call(name, source):
+        (tmp_path / name / "scripts").mkdir(parents=True)
+        (tmp_path / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: For a test.\n---\n")
+        (tmp_path / name / "scripts" / "it.py").write_text(source)
+        shared.post(f"{API}/skill-paths", {"path": str(tmp_path)})
+        return shared.get(f"{API}/calls/{shared.host.post(f'{name}__it')[1]['request_id']}")
+
+    return call
+
+
 def in_session():
     session = uuid.uuid4().hex
     return session, {"agent_context": {"session_id": session}}
@@ -160,20 +174,16 @@ def test_a_batch_is_one_trace_of_several_steps(shared):
     assert [each["call_id"] for each in shared.get(f"{API}/traces?limit=2")["traces"]] == [name]
 
 
-def test_pictures_are_served_by_reference_and_a_page_is_no_picture(stack, tmp_path):
+def test_pictures_are_served_by_reference_and_a_page_is_no_picture(shared, scripted, tmp_path):
     Image.new("RGB", (64, 64), "red").save(tmp_path / "a.png")
-    skill = tmp_path / "skills" / "shots"
-    (skill / "scripts").mkdir(parents=True)
-    (skill / "SKILL.md").write_text("---\nname: shots\ndescription: Pictures.\n---\nRead me.\n")
-    (skill / "scripts" / "take.py").write_text(
+    (step,) = scripted(
+        "take",
         "from dcc_nodes.host.results import skill_image, skill_success\n"
         f"def main():\n    data = [open({str(tmp_path / 'a.png')!r}, 'rb').read(), b'<html>']\n"
-        "    return skill_success('Taken.', images=[skill_image(each, 'text/html') for each in data])\n"
-    )
-    host = stack.start_host(DCC_MCP_SKILL_PATHS=str(skill.parent))
-    (step,) = stack.get(f"{API}/calls/{host.post('shots__take')[1]['request_id']}")["steps"]
+        "    return skill_success('Taken.', images=[skill_image(each, 'text/html') for each in data])\n",
+    )["steps"]
     (picture,) = step["pictures"]
-    headers, data = fetch(stack, f"{API}/{picture['path']}")
+    headers, data = fetch(shared, f"{API}/{picture['path']}")
     assert (headers["Content-Type"], data) == ("image/png", (tmp_path / "a.png").read_bytes())
     assert all("data" not in each for each in step["result"]["context"]["images"])
 
@@ -222,9 +232,11 @@ def test_an_issue_report_holds_nothing_of_the_studios(shared):
     assert shared.get(f"{API}/issue-report/{shipped}")["summary"]["tool"] == "dcc_diagnostics__process_status"
 
 
-def test_answers_to_questions_are_audited(shared):
-    code = "from dcc_nodes.host.questions import elicit\nresult = elicit('Overwrite?', {'type': 'object', 'properties': {}})"
-    assert run(shared, code)["answers"] == [{"question": "Overwrite?", "action": "cancel", "fields": []}]
+def test_answers_to_questions_are_audited(scripted):
+    call = scripted(
+        "ask", "from dcc_nodes.host.questions import confirm\ndef main():\n    yield confirm('Overwrite?')\n"
+    )
+    assert call["answers"] == [{"question": "Overwrite?", "action": "cancel", "fields": []}]
 
 
 def test_the_event_stream_names_what_changed(shared):
@@ -252,5 +264,5 @@ def test_skills_and_logs_are_shown(shared):
     echo = next(tool for tool in skill["tools"] if tool["name"] == "probe__echo")
     assert echo["input_schema"]["required"] == ["text"] and skill["tool_count"] == len(skill["tools"])
     assert echo["slug"] in [tool["slug"] for tool in shared.get(f"{API}/tools")["tools"]]
-    assert shared.url in shared.get(f"{API}/logs?q=serving")["logs"][0]["message"]
+    assert shared.url in shared.get(f"{API}/logs?q=serving+http")["logs"][0]["message"]
     assert shared.get(f"{API}/logs?q=serving&level=error")["logs"] == []

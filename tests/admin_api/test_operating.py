@@ -40,7 +40,7 @@ def test_a_read_only_gateway_at_another_path_changes_nothing(stack, tmp_path):
     assert stack.get("/studio/ops/api/skill-paths")["paths"] == []
     governance = stack.get("/studio/ops/api/governance")
     assert governance["policy"]["read_only"] and governance["refusals"]["calls"][0]["tool"] == "admin__add_skill_path"
-    assert "--admin-path" in stack.cli("gateway", "daemon", "restart", "--admin-path", "/v1").stderr
+    assert "--admin-path" in stack.cli("gateway", "daemon", "restart", "--admin-path", "/v1").stdout
 
 
 def test_no_admin_leaves_only_reading_and_statistics_outlive_their_process(stack, tmp_path):
@@ -88,6 +88,6 @@ def test_undo_takes_back_only_the_call_that_is_named(stack):
     assert shown["undoable"] and shown["steps"][0]["changes"]["added"] == {"objects": ["First"]}
     assert [undo(first), undo(second), undo(first), undo(first)] == [False, True, True, False]
     assert [stack.get(f"{API}/calls/{each['request_id']}")["undoable"] for each in (kept, first)] == [True, False]
-    listing = blender.post("blender_objects__list_objects")[1]
+    listing = blender.post("blender_scene__get_scene_info")[1]
     assert [name in json.dumps(listing) for name in ("Kept", "First", "Second")] == [True, False, False]
     assert stack.post(f"{API}/calls/{listing['request_id']}/undo", {})[0] == 409

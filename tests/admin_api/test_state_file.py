@@ -91,7 +91,9 @@ def fill(audit, count):
     return rows
 
 
-def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch):
+@pytest.mark.parametrize("searched_here", [0, 30_000])
+def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch, searched_here):
+    monkeypatch.setattr("dcc_nodes.gateway.audit.MAX_SEARCHED_HERE", searched_here)
     monkeypatch.setattr(limits, "MAX_AUDIT_ROWS", 9000)
     since, until = (datetime.now(UTC) - timedelta(days=days) for days in (9, 2))
     cases = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import sqlite3
 from typing import Any, Literal
 
 import msgspec
@@ -56,21 +55,21 @@ async def export(admin: Admin, request: HttpRequest) -> web.StreamResponse:
     kind = filters.pop("format")
     wanted = Page(**filters, limit=EXPORTED_AT_ONCE)
 
-    def read(connection: sqlite3.Connection) -> bytes:
-        rows, wanted.cursor = audit_rows.page(connection, wanted)
+    def as_text(rows: list[Json]) -> bytes:
         shown = map(audit_rows.shown, rows)
         if kind == "jsonl":
             return b"".join(to_json(row) + b"\n" for row in shown)
         return _csv([[_cell(row[name]) for name in _CSV_COLUMNS] for row in shown])
 
-    first = await admin.gateway.audit.read(read)
+    text, wanted.cursor = await admin.gateway.audit.page(wanted, as_text)
     response = web.StreamResponse(headers={"Content-Disposition": f'attachment; filename="calls.{kind}"'})
     response.content_type, response.charset = "text/csv" if kind == "csv" else "application/x-ndjson", "utf-8"
     await response.prepare(request)
     # Without a byte order mark, Excel reads the file in the system's code page.
-    await response.write(b"\xef\xbb\xbf" + _csv([_CSV_COLUMNS]) + first if kind == "csv" else first)
+    await response.write(b"\xef\xbb\xbf" + _csv([_CSV_COLUMNS]) + text if kind == "csv" else text)
     while wanted.cursor is not None:
-        await response.write(await admin.gateway.store.read(read))
+        text, wanted.cursor = await admin.gateway.audit.page(wanted, as_text)
+        await response.write(text)
     return response
 
 

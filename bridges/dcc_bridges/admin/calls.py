@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
-
 from aiohttp import web
 
 from dcc_bridges.admin.routes import Admin, not_found
@@ -36,14 +34,8 @@ async def trace(admin: Admin, request: HttpRequest) -> Json:
 
 
 async def traces(admin: Admin, request: HttpRequest) -> Json:
-    wanted = admin.query(request, Page)
-
-    def read(connection: sqlite3.Connection) -> Json:
-        rows, cursor = audit_rows.page(connection, wanted)
-        found = list(map(audit_rows.traced, audit_rows.once_each(rows)))
-        return {"total": len(found), "traces": found, "next_cursor": cursor}
-
-    return await admin.gateway.audit.read(read)
+    found, cursor = await admin.gateway.audit.page(admin.query(request, Page), audit_rows.traces)
+    return {"total": len(found), "traces": found, "next_cursor": cursor}
 
 
 async def picture(admin: Admin, request: HttpRequest) -> web.StreamResponse:

@@ -19,7 +19,7 @@ from dcc_nodes.gateway import limits, requests
 from dcc_nodes.gateway.audit_filters import Limit, Page, Range
 from dcc_nodes.gateway.dispatch import GATEWAY_ORIGIN
 from dcc_nodes.gateway.instance import Remembered
-from dcc_nodes.gateway.jobs import _status as job_status
+from dcc_nodes.gateway.jobs import job_status
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
 
@@ -50,9 +50,8 @@ class _Period(Struct, forbid_unknown_fields=True):
 async def health(admin: Admin, request: HttpRequest) -> Json:
     gateway, caller = admin.gateway, caller_of(request, "admin")
     ready, store = await gateway.request("ready", {}, caller), gateway.store
-    # The ids have no gaps, and counting would read every row.
-    ((rows,),) = store.select("SELECT coalesce((SELECT max(id) FROM audit) - (SELECT min(id) FROM audit) + 1, 0)")
-    state = {"path": str(store.path), "size_bytes": os.path.getsize(store.path), "audit_rows": rows}
+    size = sum(os.path.getsize(file) for file in (store.path, f"{store.path}-wal") if os.path.exists(file))
+    state = {"path": str(store.path), "size_bytes": size, "audit_rows": gateway.audit.row_count()}
     return await gateway.request("health", {}, caller) | {
         "url": gateway.base_url,
         "instances": {"total": ready["live_instance_count"], "ready": ready["ready_instance_count"]},

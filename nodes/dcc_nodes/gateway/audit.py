@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import itertools
 import logging
 import sqlite3
 import time
@@ -29,11 +30,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_UNWRITTEN_ROWS = 20_000  # While the disk is full, which also stops edits.
+MAX_SEARCHED_HERE = 30_000  # Rows. More would keep the GIL from calls, so the reader's process searches them.
 MAX_HELD_BYTES = 256 << 10  # Of results that wait for the next flush.
 
-# One statement for all rows: `executemany` would fight the event loop for the GIL once per row.
-_VALUES = ", ".join(f"json_extract(value, '$[{column}]')" for column in range(len(audit_rows.WRITTEN)))
-_INSERT = f"INSERT INTO audit ({', '.join(audit_rows.WRITTEN)}) SELECT {_VALUES} FROM json_each(?)"
+# Many rows in a statement: `executemany` would fight the event loop for the GIL once per row.
+_ROW = f"({', '.join('?' * len(audit_rows.WRITTEN))})"
+_INSERTS = {
+    count: f"INSERT INTO audit ({', '.join(audit_rows.WRITTEN)}) VALUES {', '.join([_ROW] * count)}"
+    for count in (32, 4, 1)
+}
 _INSERT_RESULTS = "INSERT OR REPLACE INTO audit_results SELECT NULL, ? + key, value FROM json_each(?)"
 _STARTED = {True: "yes", False: "no"}
 
@@ -110,7 +115,7 @@ class Audit:
             elif (block := written.result() // audit_blocks.ROWS) != self._open_block and self._sealing is None:
                 self._open_block, self._sealing = block, asyncio.create_task(self._seal())
 
-        writing = self._store.transact(functools.partial(_write, msgspec.json.encode(rows).decode(), len(rows), kept))
+        writing = self._store.transact(functools.partial(_write, rows, kept))
         writing.add_done_callback(after)
         return writing
 
@@ -119,12 +124,25 @@ class Audit:
         await self._settle()
         return await self._store.read(reading)
 
-    async def calls(self, wanted: Page) -> Json:
-        def read(connection: sqlite3.Connection) -> Json:
-            rows, cursor = audit_rows.page(connection, wanted)
-            return {"total": len(rows), "calls": list(map(audit_rows.shown, rows)), "next_cursor": cursor}
+    async def page(self, wanted: Page, show: Callable[[list[Json]], Value]) -> tuple[Value, int | None]:
+        """Return what `show` makes of a page of stored rows, off the event loop, and the next page's cursor."""
+        is_long = wanted.narrows() and self.row_count() > MAX_SEARCHED_HERE
+        ids = (await self.stats(wanted, "newest"))["ids"] if is_long else None
+
+        def read(connection: sqlite3.Connection) -> tuple[Value, int | None]:
+            rows, cursor = audit_rows.page(connection, wanted, ids)
+            return show(rows), cursor
 
         return await self.read(read)
+
+    async def calls(self, wanted: Page) -> Json:
+        calls, cursor = await self.page(wanted, lambda rows: list(map(audit_rows.shown, rows)))
+        return {"total": len(calls), "calls": calls, "next_cursor": cursor}
+
+    def row_count(self) -> int:
+        """The ids have no gaps, and counting would read every row."""
+        query = "SELECT coalesce((SELECT max(id) FROM audit) - (SELECT min(id) FROM audit) + 1, 0)"
+        return int(self._store.select(query)[0][0])
 
     async def stats(self, filters: Filters, query: str = "stats") -> Json:
         """`query` is one of those in `audit_statistics`."""
@@ -170,14 +188,14 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
         round((at - record.created_at) * 1e3 / count, 3),
         (finished.argument_bytes // count + 3) // 4,
         (received // count + 3) // 4,
-        record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None,
+        int(record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None),
         trace_id,
         parent_span_id,
         record.created_at,
         record.queued_at,
         record.sent_at,
         record.host_secs,
-        record.answers and msgspec.json.encode(record.answers).decode(),
+        msgspec.json.encode(record.answers).decode() if record.answers else None,
     )
     for step, verdict in zip(record.steps, finished.verdicts, strict=True):
         rows.append(
@@ -185,10 +203,14 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
         )
 
 
-def _write(rows: str, count: int, kept: Kept, connection: sqlite3.Connection) -> int:
+def _write(rows: list[tuple[Any, ...]], kept: Kept, connection: sqlite3.Connection) -> int:
     """Return the last row's id."""
-    last = connection.execute(_INSERT, (rows,)).lastrowid or 0
-    first = last - count + 1
+    done = last = 0
+    for count, statement in _INSERTS.items():
+        while done + count <= len(rows):
+            last = connection.execute(statement, [*itertools.chain(*rows[done : done + count])]).lastrowid or 0
+            done += count
+    first = last - done + 1
     if kept:
         texts = msgspec.json.encode({place: text for place, (text, _) in kept.items()})
         connection.execute(_INSERT_RESULTS, (first, texts.decode()))

@@ -6,6 +6,8 @@ rollups, that costs the same for every mix of filters and every spread of values
 
 from __future__ import annotations
 
+import functools
+import itertools
 import sqlite3
 from array import array
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from dcc_nodes.gateway.audit_filters import NAMES, Filters, Test
+from dcc_nodes.gateway.audit_filters import NAMES, Filters, Page, Test
 
 ROWS = 4096
 ROW_BYTES = 400  # Apart from its arguments and message, and with its share of the indexes.
@@ -55,6 +57,8 @@ class Block:
         verdicts = bytes(map(test, names))
         if 1 not in verdicts:
             return 0
+        if 0 not in verdicts:
+            return _every(len(codes))
         if codes.itemsize == 1:
             return int.from_bytes(bytes(codes).translate(verdicts.ljust(256, b"\0")))
         return int.from_bytes(bytes(map(verdicts.__getitem__, codes)))
@@ -78,11 +82,13 @@ def matching(
             continue
         block = Block(columns)
         ids = block.numbers("id")
-        mask = int.from_bytes(b"\1" * len(ids))
+        mask = _every(len(ids))
         for names, test in conditions:
             either = 0
             for name in names if mask else ():
                 either |= block.passing(name, test)
+                if either & mask == mask:
+                    break
             mask &= either
         if mask and number in (first // ROWS, last // ROWS):
             mask &= int.from_bytes(bytes([first <= each <= last for each in ids]))
@@ -90,6 +96,13 @@ def matching(
             mask &= int.from_bytes(bytes([since <= at < until for at in block.numbers("at")]))
         if mask:
             yield block, mask.to_bytes(len(ids))
+
+
+def newest(connection: sqlite3.Connection, wanted: Page) -> list[int]:
+    """Return the ids of a page's rows, and one more if there is another page."""
+    blocks = matching(connection, wanted, wanted.cursor)
+    ids = (each for block, mask in blocks for each in itertools.compress(block.numbers("id")[::-1], mask[::-1]))
+    return list(itertools.islice(ids, wanted.limit + 1))
 
 
 def next_to_seal(connection: sqlite3.Connection) -> Stored | None:
@@ -114,6 +127,11 @@ def _encode(connection: sqlite3.Connection, number: int) -> Stored:
             codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
             columns[name] = list(codes), array(_code_type(codes), map(codes.__getitem__, values)).tobytes()
     return number, first_at, last_at, stored_bytes or 0, msgspec.msgpack.encode(columns)
+
+
+@functools.lru_cache(4)
+def _every(rows: int) -> int:
+    return int.from_bytes(b"\1" * rows)
 
 
 def _code_type(names: Any) -> str:

@@ -37,7 +37,7 @@ class AuditFiles:
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             self._append("audit.jsonl", list(map(audit_rows.shown, rows)))
-            self._append("traces.jsonl", list(map(audit_rows.traced, audit_rows.once_each(rows[::-1])[::-1])))
+            self._append("traces.jsonl", audit_rows.traces(rows[::-1])[::-1])
         except OSError as error:
             if not self._failing:
                 log.error("Cannot copy the audit to %s: %s. The state file still has it.", self._folder, error)

@@ -44,6 +44,9 @@ class Filters(Struct, forbid_unknown_fields=True):
         if self.since and self.until and self.since >= self.until:
             raise ValueError("`since` must be before `until`")
 
+    def narrows(self) -> bool:
+        return bool(self.conditions() or self.range != "all" or self.since or self.until)
+
     def period(self) -> tuple[float, float]:
         since = time.time() - RANGE_SECS.get(self.range, float("inf"))
         until = self.until.timestamp() if self.until else float("inf")
@@ -60,7 +63,9 @@ class Filters(Struct, forbid_unknown_fields=True):
             **{name: (getattr(self, name) or "").__eq__ for name in _EXACT},
         }
         found: list[tuple[tuple[str, ...], Test]] = [((name,), tests[name]) for name in NAMES if getattr(self, name)]
-        return [*found, (NAMES, lambda name: text in name.casefold())] if text else found
+        if text:
+            found.append((NAMES, lambda name: text in name.casefold()))
+        return [(names, functools.lru_cache(8192)(test)) for names, test in found]  # Most names are in many blocks.
 
 
 class Page(Filters):
@@ -76,6 +81,5 @@ class Series(Calendar):
     granularity: Literal["minute", "hour", "day"] | None = None
 
 
-@functools.lru_cache(1024)
 def _spelling(skill: str) -> str:
     return skill.lower().replace("_", "-")

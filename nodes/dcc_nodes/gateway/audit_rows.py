@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import sqlite3
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -45,21 +43,19 @@ def traced(row: Json) -> Json:
     return shown(row) | {"spans": spans, "total_ms": total_ms, "parent_span_id": row["parent_span_id"]}
 
 
-def page(connection: sqlite3.Connection, wanted: Page) -> tuple[list[Json], int | None]:
-    """Return stored rows, the newest first, and the cursor for those after them."""
-    if wanted.conditions() or wanted.range != "all" or wanted.since or wanted.until:
-        blocks = audit_blocks.matching(connection, wanted, wanted.cursor)
-        ids = (each for block, mask in blocks for each in itertools.compress(block.numbers("id")[::-1], mask[::-1]))
-        listed = msgspec.json.encode(list(itertools.islice(ids, wanted.limit + 1))).decode()
+def page(connection: sqlite3.Connection, wanted: Page, ids: list[int] | None) -> tuple[list[Json], int | None]:
+    """Return stored rows, the newest first, and the cursor for those after them. `ids` are theirs, if known."""
+    if wanted.narrows():
+        listed = msgspec.json.encode(audit_blocks.newest(connection, wanted) if ids is None else ids).decode()
         rows = _select(connection, "id IN (SELECT value FROM json_each(?))", listed)
     else:
         rows = _select(connection, "id < ? ORDER BY id DESC LIMIT ?", wanted.cursor or 1 << 62, wanted.limit + 1)
     return rows[: wanted.limit], rows[wanted.limit - 1]["id"] if len(rows) > wanted.limit else None
 
 
-def once_each(rows: Iterable[Json]) -> list[Json]:
-    """Keep one row of each call: the last given."""
-    return list({row["call_id"]: row for row in rows}.values())
+def traces(rows: list[Json]) -> list[Json]:
+    """One for each call. Given the newest rows first, it shows a batch by its first tool."""
+    return [traced(row) for row in {row["call_id"]: row for row in rows}.values()]
 
 
 def call(connection: sqlite3.Connection, name: str) -> Json | None:
@@ -78,7 +74,7 @@ def call(connection: sqlite3.Connection, name: str) -> Json | None:
 
 def related(connection: sqlite3.Connection, one: Json) -> list[Json]:
     condition = f"trace_id = ? AND call_id != ? ORDER BY id DESC LIMIT {MAX_RELATED}"
-    return list(map(traced, once_each(_select(connection, condition, one["trace_id"], one["call_id"]))))
+    return traces(_select(connection, condition, one["trace_id"], one["call_id"]))
 
 
 def _outcome(connection: sqlite3.Connection, row: Json) -> Json:

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dcc_nodes.gateway.audit_blocks import Block, matching
+from dcc_nodes.gateway.audit_blocks import Block, matching, newest
 from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page, Series
 
 MAX_POINTS = 2000
@@ -183,6 +183,7 @@ _QUERIES: dict[str, tuple[Any, type[Filters]]] = {
     "timeseries": (timeseries, Series),
     "heatmap": (heatmap, Calendar),
     "sessions": (sessions, Page),
+    "newest": (lambda connection, wanted: {"ids": newest(connection, wanted)}, Page),
 }
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from dcc_nodes.gateway import limits, masking
 from dcc_nodes.gateway.record import Step
+from dcc_nodes.gateway.redaction import redact
 from dcc_nodes.gateway.requests import Json
 
 Picture = tuple[str, bytes]  # With its media type.
@@ -33,11 +34,9 @@ def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | Non
         if isinstance(output.get("content"), list):
             output = output | {"content": _without_data(output["content"], pictures)}
     parts = {"output": output, "stdout": result.get("stdout"), "changes": changes}
-    if size and size - sum(len(data) for _, data in pictures) <= limits.MAX_STORED_ARGUMENT_CHARS:
+    if size and size - sum(len(data) for _, data in pictures) <= limits.MAX_WHOLE_RESULT_BYTES:
         with suppress(TypeError, RecursionError):
-            text = msgspec.json.encode(parts).decode()
-            if not masking.SUSPECT.search(text.lower()):
-                return text, pictures
+            return redact(masking.MASK, msgspec.json.encode(parts), "")[0].decode(), pictures
     excerpts = {name: msgspec.Raw(masking.excerpt(part)) for name, part in parts.items()}
     return msgspec.json.encode(excerpts).decode(), pictures
 

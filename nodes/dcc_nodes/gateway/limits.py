@@ -26,6 +26,7 @@ MAX_OUTCOME_BYTES = 512 << 20
 KEEP_AUDIT_SECS = 30 * 24 * 3600
 MAX_AUDIT_ROWS = 1_000_000
 MAX_AUDIT_BYTES = 1 << 30
+MAX_WHOLE_RESULT_BYTES = 4096  # Of a larger result, the audit keeps an excerpt.
 MAX_KEPT_RESULTS = 20_000
 MAX_RESULTS_KEPT_PER_SEC = 100  # Far above any agent. A script's flood is audited without its results.
 MAX_KEPT_PICTURES_OF_CALL = 8
