@@ -19,7 +19,8 @@ export async function request(method, path, { query = {}, body, signal } = {}) {
     if (token) headers.Authorization = `Bearer ${token}`;
     const options = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
     const response = await fetch(url, options).catch((error) => {
-      throw signal?.aborted ? error : new Error("The gateway did not answer.");
+      const doubt = method === "GET" ? "" : " It may have acted all the same, so look before you repeat this.";
+      throw signal?.aborted ? error : new Error(`The gateway did not answer.${doubt}`);
     });
     if (response.ok) return response;
     const { error } = await response.json().catch(() => ({}));

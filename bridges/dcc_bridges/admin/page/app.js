@@ -81,11 +81,21 @@ function draw() {
   render(document.getElementById("side"), sidebar());
   const offline = connected === false && !error?.status && notice("warn", "The gateway is not answering. This is what it last said; the page will catch up when it is back.");
   const failure = error && !offline && notice("bad", error.message, " ", h("a", { href: link(name), onclick: load }, "Start over"));
-  const body = data ? module.view(data, params) : !error && h("p.muted.loading", "Loading…");
+  const body = data ? viewOf(module, data, params) : !error && h("p.muted.loading", "Loading…");
   const heading = h("header.heading", h("h1", TITLES.get(name)), h("p", module?.about));
   render(main, h(".panel", { key: name }, heading, h(".alerts", { role: "alert" }, offline, failure), h(".stack", body)));
   if (focused && document.activeElement === document.body) main.focus({ preventScroll: true });
   if (data) module.drawn?.(data);
+}
+
+// One odd record must not take the navigation with it.
+function viewOf(module, data, params) {
+  try {
+    return module.view(data, params);
+  } catch (error) {
+    reportError(error);
+    return notice("bad", `This panel could not be drawn: ${error.message}`);
+  }
 }
 
 function sidebar() {

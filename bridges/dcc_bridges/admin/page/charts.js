@@ -5,6 +5,7 @@ import { count, plural } from "./format.js";
 
 const WEEKS = 53;
 const LEVELS = 4;
+const LEAST_MS = 0.1;
 
 export const legend = (entries) => h("ul.legend", entries.map(([kind, label]) => h("li", h("i", { class: kind }), label)));
 
@@ -14,22 +15,35 @@ function ceiling(value) {
   return [1, 2, 4, 6, 8, 10].map((factor) => factor * step).find((top) => top >= value);
 }
 
-/** Each series is {kind, label, of: point => number}. They are stacked, or else drawn one in front of another. */
-export function bars(title, points, series, { format, when, stacked = true, least = 2 }) {
+function linear(peak) {
+  const top = ceiling(Math.max(peak, 2));
+  return { marks: [top, top / 2, 0], share: (value) => value / top };
+}
+
+function logarithmic(peak) {
+  const decades = 2 * Math.ceil(Math.log10(Math.max(peak / LEAST_MS, 10)) / 2);
+  return { marks: [decades, decades / 2, 0].map((power) => LEAST_MS * 10 ** power), share: (value) => Math.max(0, Math.log10(value / LEAST_MS) / decades) };
+}
+
+/**
+ * Each series is {kind, label, of: point => number}. Amounts are stacked. Times stand one in front of another, on a
+ * logarithmic scale, since one render would flatten every other call.
+ */
+export function bars(title, points, series, { format, when, stacked = true }) {
   const values = (point) => series.map((each) => each.of(point) ?? 0);
   const heightOf = (point) => (stacked ? values(point).reduce((sum, value) => sum + value) : Math.max(...values(point)));
   const peak = Math.max(0, ...points.map(heightOf));
-  const top = ceiling(Math.max(peak, least));
+  const { marks, share } = (stacked ? linear : logarithmic)(peak);
   const column = (point) => {
     const amounts = values(point);
     const tip = [when(point), ...series.map(({ label }, index) => `${label}: ${format(amounts[index])}`)].join("\n");
-    return h("div", { title: tip }, series.map(({ kind }, index) => amounts[index] > 0 && h("i", { class: kind, style: { height: `${(100 * amounts[index]) / top}%` } })));
+    return h("div", { title: tip }, series.map(({ kind }, index) => amounts[index] > 0 && h("i", { class: kind, style: { height: `${100 * share(amounts[index])}%` } })));
   };
   const ticks = [...new Set([0, 0.5, 1].map((part) => points[Math.round(part * (points.length - 1))]))].filter(Boolean);
   return h(
     "figure.chart",
     { role: "img", "aria-label": `${title}. The highest is ${format(peak)}.` },
-    h(".scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(".scale", marks.map((value) => h("span", format(value)))),
     h(".plot", { class: stacked ? "stacked" : "layered" }, points.map(column)),
     h(".ticks", ticks.map((point) => h("span", when(point)))),
   );

@@ -36,8 +36,8 @@ export function render(parent, ...children) {
     update(node, view, place);
     return node;
   });
-  // A row that newer ones push out of a live list stays while the keyboard is on it.
-  const keepsFocus = parent.hasAttribute("data-live");
+  // A row that newer ones push out of a feed stays while the keyboard is on it.
+  const keepsFocus = parent.hasAttribute("data-feed");
   for (const node of spare.values()) {
     if (keepsFocus && node.contains(document.activeElement)) nodes.push(node);
     else node.remove();

@@ -35,7 +35,7 @@ export function callTable(calls, hrefOf, chosen) {
     ["Outcome", outcome],
     ["Took", (call) => duration(call.duration_ms), "number optional"],
   ];
-  return table("Calls", columns, calls, (call) => ({ key: call.id }));
+  return table("Calls", columns, calls, (call) => ({ key: call.id }), true);
 }
 
 /** A skill can put anything under `changes`, so only what has the documented shape is listed. */

@@ -4,6 +4,7 @@ const compact = new Intl.NumberFormat(undefined, { notation: "compact", maximumF
 const precise = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const dated = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
 const APPLICATIONS = { freecad: "FreeCAD", "3dsmax": "3ds Max" };
 
 export const count = (value) => (value >= 10_000_000 ? compact.format(value) : (value ?? 0).toLocaleString());
@@ -12,9 +13,11 @@ export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 
 
 export function duration(ms) {
   if (ms == null) return "–";
-  const units = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
-  const [unit, size] = units.find(([, size]) => ms >= size) ?? ["ms", 1];
-  return `${precise.format(Math.round((ms / size) * 100) / 100)} ${unit}`;
+  if (ms < 1000) return `${precise.format(Math.round(ms * 100) / 100)} ms`;
+  if (ms < 60_000) return `${precise.format(ms / 1000)} s`;
+  const first = UNITS.findIndex(([, size]) => ms >= size);
+  const [[large, largeSize], [small, smallSize]] = UNITS.slice(first);
+  return `${Math.floor(ms / largeSize)} ${large} ${Math.floor((ms % largeSize) / smallSize)} ${small}`;
 }
 
 export function moment(at) {

@@ -3,7 +3,7 @@
 import { download, get, hosts, path, post } from "./api.js";
 import { h } from "./dom.js";
 import { caller, changes, outcome, storedPicture, waterfall } from "./evidence.js";
-import { application, count, duration, hostName, toolName } from "./format.js";
+import { application, count, duration, hostName, toolName, words } from "./format.js";
 import { icon } from "./icons.js";
 import { current, link, linkWith } from "./route.js";
 import { ask, button, card, code, empty, facts, filter, fold, notice, table, time } from "./ui.js";
@@ -12,6 +12,10 @@ export const RANGES = [["1h", "Last hour"], ["24h", "24 hours"], ["7d", "7 days"
 const PAGE = 50;
 const EXACT = ["tool", "agent_id", "session_id", "error_kind"]; // Set by links from other panels.
 const FILTERS = ["q", "status", "range", "instance_id", ...EXACT];
+const BATCH_FATES = new Map([
+  ["rolled-back", "It ran, and was taken back with the rest of its batch."],
+  ["skipped", "Its batch stopped before it."],
+]);
 let opened;
 
 export const filtersOf = (params) => Object.fromEntries(FILTERS.map((name) => [name, params[name]]));
@@ -74,7 +78,7 @@ function detail(call) {
   if (call.missing) return h("aside.card", props, h("header", h("h2", "Not found"), closer), h(".body", h("p", call.missing)));
   const isBatch = call.steps.length > 1;
   const undo = call.undoable && button([icon("undo"), "Undo"], () => confirmUndo(call));
-  const stepTitle = (step, index) => `${index + 1}. ${toolName(step.tool)}${step.status === "failure" ? " (failed)" : ""}`;
+  const stepTitle = (step, index) => `${index + 1}. ${toolName(step.tool)}${step.status === "failure" ? ` (${words(step.error_kind).toLowerCase()})` : ""}`;
   return h(
     "aside.card",
     props,
@@ -104,12 +108,12 @@ function detail(call) {
 
 function evidence(step) {
   const failed = step.status === "failure";
-  const message = step.message || step.result?.message;
+  const message = BATCH_FATES.get(step.error_kind) ?? (step.message || step.result?.message);
   const certainty = { no: "It never started, so a retry is safe.", unknown: "Whether it ran is not known: look at the scene before a retry." };
   return [
     failed ? notice("bad", h("p", [message]), h("small", certainty[step.started])) : message && h("p", [message]),
     step.pictures.map(storedPicture),
-    changes(step.changes),
+    step.error_kind !== "rolled-back" && changes(step.changes),
     fold("Arguments", code("the arguments", step.arguments), true),
     step.result != null && fold("Result", code("the result", step.result), !message),
     step.stdout && fold("Printed output", code("the printed output", step.stdout)),

@@ -32,11 +32,11 @@ export const stat = (label, value, note) => h(".stat", h("span", label), h("stro
 export const facts = (pairs) =>
   h("dl.facts", pairs.map(([label, value]) => (value || value === 0) && h("div", h("dt", label), h("dd", [value]))));
 
-/** Each column is [heading, row => cell, class]. `rowProps` gives at least each row's `key`. */
-export function table(label, columns, rows, rowProps = () => ({})) {
+/** Each column is [heading, row => cell, class]. `rowProps` gives each row's `key`. A feed's rows get pushed out. */
+export function table(label, columns, rows, rowProps = () => ({}), isFeed = false) {
   const head = h("tr", columns.map(([heading, , kind]) => h("th", { scope: "col", class: kind }, heading)));
   const line = (row) => h("tr", rowProps(row), columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
-  return h(".table", h("table", { "aria-label": label }, h("thead", head), h("tbody", { "data-live": true }, rows.map(line))));
+  return h(".table", h("table", { "aria-label": label }, h("thead", head), h("tbody", { "data-feed": isFeed }, rows.map(line))));
 }
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));

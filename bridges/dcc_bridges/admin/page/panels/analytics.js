@@ -47,7 +47,7 @@ export function view({ range, stats, series, days }) {
     h(".row.apart", tabs("range", "Period", RANGES, range), exporter({ range })),
     h(".stats", totals(stats), stat("Succeeded", stats.total_calls ? `${Math.floor(stats.success_rate * 10) / 10}%` : "–", `${count(stats.successful_calls)} of ${count(stats.total_calls)}`)),
     stats.total_calls
-      ? h(".thirds", chart("Calls", CALLS, { format: short }), chart("Latency", LATENCY, { format: duration, stacked: false, least: 0.1 }), chart("Tokens", TOKENS, { format: short }))
+      ? h(".thirds", chart("Calls", CALLS, { format: short }), chart("Latency", LATENCY, { format: duration, stacked: false }), chart("Tokens", TOKENS, { format: short }))
       : card(null, empty("analytics", "No calls in this period", "Choose a longer one, or come back when an agent has been at work.")),
     card("Token activity", calendar(days)),
     stats.total_calls > 0 &&

@@ -63,7 +63,7 @@ function governance({ policy, refusals }) {
   };
   const none = empty("health", "Nothing has been refused", "Calls that the policy turns away are listed here.");
   return [
-    card("Policy in force", [h(".roomy", facts(Object.entries(policy).map(([name, value]) => [words(name).replace("dcc", "DCC"), shown(name, value)]))), h("small", "The gateway's flags set it. No agent can change it, and nor can this page.")]),
+    card("Policy in force", [h(".roomy", facts(Object.entries(policy).map(([name, value]) => [words(name).replace("dcc", "DCC"), shown(name, value)]))), h("small", "It is set by the flags that the gateway was started with.")]),
     card("Refused calls", refusals.calls.length ? callTable(refusals.calls, (call) => link("calls", { id: call.call_id })) : none, badge(count(refusals.total))),
   ];
 }
@@ -74,11 +74,13 @@ function traffic({ enabled, reason, frames }) {
     return card(null, empty("calls", enabled ? "No frames yet" : "Traffic is not being recorded", enabled && !reason ? "Requests and answers appear here as they pass." : advice));
   }
   const frame = ({ id, timestamp_ns: at, attributes }) => {
-    const summary = h("summary", time(new Date(at / 1e6).toISOString()), ` ${attributes.http?.url ?? ""} `, badge(attributes.leg));
+    const isRequest = attributes.leg === "client_to_gateway";
+    const subject = isRequest ? attributes.body?.data?.tool_slug : attributes.http?.status;
+    const summary = h("summary", time(new Date(at / 1e6).toISOString()), badge(isRequest ? "request" : "answer", isRequest ? "info" : ""), attributes.http?.url, h("span.muted", subject));
     return h("details", { key: id }, summary, code("the frame", attributes));
   };
   const save = button([icon("download"), "Export"], () => download("traffic/export", {}, "traffic.jsonl"));
-  return card(`The latest ${plural(frames.length, "frame")}`, frames.map(frame), save);
+  return card(`The latest ${plural(frames.length, "frame")}`, h(".stack.tight.frames", frames.map(frame)), save);
 }
 
 function feedback({ entries }) {
@@ -87,7 +89,7 @@ function feedback({ entries }) {
     ["Time", (entry) => time(entry.recorded_at), "muted"],
     ["Severity", (entry) => badge(entry.severity, SEVERITIES[entry.severity])],
     ["Tool", (entry) => [toolName(entry.tool_name ?? entry.tool_slug), h("small", application(entry.dcc_type))], "brief optional"],
-    ["Report", (entry) => [h("strong", entry.intent), h("p.muted", entry.blocker ?? entry.observed), fold("All of it", code("the report", entry))], "wrap"],
+    ["Report", (entry) => [h("strong", entry.intent), h("p.muted", entry.blocker ?? entry.observed), fold("The whole report", code("the report", entry))], "wrap"],
   ];
   return card(null, table("Feedback", columns, entries, (entry) => ({ key: entry.feedback_id })));
 }

@@ -33,21 +33,24 @@ export function view({ instances, stats, calls, running }, params) {
   const ready = instances.filter((host) => host.status === "available").length;
   const name = (host) => [h("a.pick", { href: link("instances") }, hostTitle(host)), h("small", host.scene ? fileName(host.scene) : "No saved scene")];
   const columns = [["Application", name, "wide"], ["Doing", doing, "brief optional muted"], ["State", (host) => badge(host.status)]];
-  const noCalls = empty("calls", "No calls yet", "Connect an agent below, or ", h("a", { href: link("skills") }, "try a tool"), " yourself.");
+  const noCalls = empty("calls", "No calls yet", "Connect an agent, or ", h("a", { href: link("skills") }, "try a tool"), " yourself.");
+  const activity = [
+    card("Latest calls", calls.length ? h(".compact", callTable(calls, (call) => link("calls", { id: call.call_id }))) : noCalls, h("a", { href: link("calls") }, "All calls")),
+    h(
+      ".stack",
+      card("Applications", instances.length ? table("Applications", columns, instances, (host) => ({ key: host.instance_id })) : noHosts()),
+      card("Tell your agent", code("the prompt", PROMPT)),
+    ),
+  ];
+  const start = [
+    card("Connect an agent", connect(params.client)),
+    card("From a terminal", RECIPES.map(([label, command]) => h(".field", h("small", label), code(command, command)))),
+  ];
+  const rows = [h(".columns", { key: "activity" }, activity), h(".columns", { key: "start" }, start)];
   return [
     running > 0 && notice("info", `${plural(running, "workflow")} under way. `, h("a", { href: link("jobs") }, "Follow or approve")),
     h(".stats", stat("Applications", instances.length, `${ready} available`), totals(stats)),
-    h(
-      ".columns",
-      card("Latest calls", calls.length ? h(".compact", callTable(calls, (call) => link("calls", { id: call.call_id }))) : noCalls, h("a", { href: link("calls") }, "All calls")),
-      h(
-        ".stack",
-        card("Applications", instances.length ? table("Applications", columns, instances, (host) => ({ key: host.instance_id })) : noHosts()),
-        card("Tell your agent", code("the prompt", PROMPT)),
-      ),
-      card("Connect an agent", connect(params.client)),
-      card("From a terminal", RECIPES.map(([label, command]) => h(".field", h("small", label), code(command, command)))),
-    ),
+    calls.length ? rows : rows.reverse(),
   ];
 }
 

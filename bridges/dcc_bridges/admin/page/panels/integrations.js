@@ -52,7 +52,7 @@ function integration(row, data) {
   };
   const remove = async () => (await ask(`Remove ${row.label}?`, h("p", "Its address and secrets are forgotten."), { confirm: "Remove", danger: true })) && store(null);
   const buttons = h(".row", h("button.primary", "Save"), button("Send a test", test), row.config.url && button("Remove", remove, { class: "quiet" }));
-  const settings = form({ class: "stack", "aria-label": row.label }, (values) => store(configOf(row.config, values)), h(".fields.pairs", { key: saves.get(name) }, inputs(row, data)), buttons);
+  const settings = form({ class: "stack", "aria-label": row.label }, (values) => store(configOf(row.config, values)), h(".stack", { key: saves.get(name) }, inputs(row, data)), buttons);
   return h(
     "section.card",
     { key: name, "aria-label": row.label },
@@ -71,7 +71,7 @@ function inputs({ kind, config }, { events, template_fields: placeholders }) {
   const text = (name, label, props, hint) => field(label, h("input", { name, value: config[name], autocomplete: "off", ...props }), hint);
   const area = (name, value, hint) => field(words(name), h("textarea", { name, value, rows: 2 }), hint);
   const special = {
-    enabled: () => h("label.row.whole", h("input", { type: "checkbox", name: "enabled", checked: config.enabled || !config.url }), "Enabled"),
+    enabled: () => h("label.row", h("input", { type: "checkbox", name: "enabled", checked: config.enabled || !config.url }), "Enabled"),
     url: () => text("url", kind === "sentry" ? "DSN" : "URL", { required: true }, "Once saved it is masked. Leave the *** to keep it."),
     secret: () => text("secret", "Signing secret", { type: "password" }),
     events: () => text("events", "Events", { value: config.events.join(", ") }, `With commas between; * is any text. There are ${events.join(", ")}.`),

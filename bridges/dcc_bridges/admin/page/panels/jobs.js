@@ -70,7 +70,7 @@ const SCHEDULES = [
 function workflow(run) {
   const route = path`workflows/${run.workflow_id}`;
   const steps = Object.entries(run.steps);
-  const step = ([id, { status }]) => h("li.dot", { class: toneOf(status === "pending" ? "" : status) }, id, h("small", ` ${words(status)}`));
+  const step = ([id, { status }]) => h("li.dot", { class: toneOf(status === "pending" ? "" : status) }, id, h("small", words(status)));
   return h(
     "section.card",
     { key: run.workflow_id, "aria-label": run.name },

@@ -22,5 +22,5 @@ export function view(data, params) {
     ["Took", (trace) => duration(trace.total_ms), "number"],
   ];
   const key = legend(Object.entries(SPANS).map(([span, meaning]) => [span, `${words(span)}: ${meaning.toLowerCase()}`]));
-  return inspector(data, params, [key, table("Traces", columns, data.rows, (trace) => ({ key: trace.call_id }))]);
+  return inspector(data, params, [key, table("Traces", columns, data.rows, (trace) => ({ key: trace.call_id }), true)]);
 }
