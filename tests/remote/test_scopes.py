@@ -135,6 +135,8 @@ def test_an_approval_needs_its_right_and_a_scope_as_wide_as_the_run(studio):
     settled(studio, run)
     decision = "POST", f"/v1/workflows/{run}/approve", {"step_id": "ask", "approved": True}
     assert studio.alpha.request(*decision)[0] == 403
+    by_admin = Guest(studio, "operator", "admin").request("POST", f"/admin/api/workflows/{run}/approve", decision[2])
+    assert by_admin[0] == 403 and "--allow approve" in by_admin[1]["error"]["message"]
     assert Guest(studio, "beta-lead", "approve", dcc_types=["beta"]).request(*decision)[0] == 404
     Guest(studio, "alpha-lead", "approve", dcc_types=["alpha"]).ok(*decision)
     assert settled(studio, run)["outputs"]["ask"]["by"] == "token:alpha-lead by rest"
@@ -184,12 +186,8 @@ def test_revoking_ends_streams_queued_calls_jobs_and_runs(studio):
 
 
 def test_expiry_ends_a_stream_unaided(studio):
-    guest = Guest(studio, "brief", lifetime_secs=3600)
-    stream, file = guest.stream("/mcp"), studio.home / "daemon" / "tokens.json"
-    entries = json.loads(file.read_text())
-    entries[-1]["grant"]["expires_at"] = entries[-1]["created_at"]
-    file.with_suffix(".new").write_text(json.dumps(entries))
-    file.with_suffix(".new").replace(file)
+    guest = Guest(studio, "brief", lifetime_secs=3)
+    stream = guest.stream("/mcp")
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         stream.read()
     assert "expired" in guest.request("GET", "/health")[1]["error"]["message"]

@@ -24,18 +24,8 @@ MAX_SECONDS = 7 * 24 * 3600
 # Any other command acts on this machine, and so refuses to run while another gateway is aimed at.
 _USE_ANY_GATEWAY = {
     *("list", "search", "describe", "call", "screenshot", "workflow", "read-resource", "prompt", "load-skill"),
-    *(
-        "reload-skills",
-        "wait-ready",
-        "stop-instance",
-        "health",
-        "stats",
-        "smoke",
-        "selftest",
-        "feedback",
-        "update check",
-    ),
-    *("gateway register", "gateway list", "gateway set", "gateway remove"),
+    *("reload-skills", "wait-ready", "stop-instance", "health", "stats", "smoke", "selftest", "feedback"),
+    *("update check", "gateway register", "gateway list", "gateway set", "gateway remove"),
 }
 _HARMLESS_HERE = {"demo", "doctor", "dcc-types", "lint", "skill"}
 
