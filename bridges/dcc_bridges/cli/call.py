@@ -51,10 +51,7 @@ def call(
     ):
         if misused:
             raise typer.BadParameter(advice, ctx)
-    source = "--json" if json_file is None else f"--json-file {json_file}"
-    content = (
-        _parse("{}" if json_text is None else json_text, source) if json_file is None else _read(json_file, source)
-    )
+    content, source = json_option(json_text, json_file)
     target = given(dcc_type=dcc_type, instance_id=instance_id)
     if batch:
         body = _batch(content, target, source) | ({"atomic": True} if atomic else {})
@@ -72,6 +69,13 @@ def call(
         response = Waiter(run, meta, began, wait_timeout_secs).follow(response)
     save_pictures(response, Path(image_dir).expanduser())
     run.finish(response, show_result, succeeded(response))
+
+
+def json_option(text: str | None, file: str | None) -> tuple[Any, str]:
+    """Return the value of --json or --json-file, and what to call it in an error."""
+    if file is None:
+        return _parse("{}" if text is None else text, "--json"), "--json"
+    return _read(file, f"--json-file {file}"), f"--json-file {file}"
 
 
 def _read(path: str, source: str) -> Any:

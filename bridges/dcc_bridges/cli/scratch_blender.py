@@ -49,8 +49,7 @@ def require_bpy() -> None:
 @contextmanager
 def scratch_blender() -> Iterator[GatewayClient]:
     """Give a client for the daemon, once Blender is ready. This process's environment then points at them."""
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, _interrupt)
+    interrupt_once()
     with ExitStack() as cleanup:
         try:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dcc-demo-")))
@@ -70,15 +69,21 @@ def scratch_blender() -> Iterator[GatewayClient]:
             cleanup.callback(_end, blender)
             yield _when_ready(daemon, blender, log)
         finally:
-            _ignore_signals()
+            ignore_signals()
+
+
+def interrupt_once() -> None:
+    """Take the first request to end for a Ctrl+C."""
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, _interrupt)
 
 
 def _interrupt(*_: object) -> None:
-    _ignore_signals()  # A second Ctrl+C must not cut the clean-up short.
+    ignore_signals()  # A second Ctrl+C must not cut the clean-up short.
     raise KeyboardInterrupt
 
 
-def _ignore_signals() -> None:
+def ignore_signals() -> None:
     for number in _ENDING_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
@@ -100,7 +105,7 @@ def _when_ready(daemon: "subprocess.Popen[bytes]", blender: "subprocess.Popen[by
     deadline = time.monotonic() + START_TIMEOUT_SECS
     while time.monotonic() < deadline:
         if blender.poll() is not None:
-            raise _start_failure(blender.returncode, log.read_text(encoding="utf-8", errors="replace"))
+            raise start_failure(blender.returncode, log.read_text(encoding="utf-8", errors="replace"))
         if launch.running_endpoint():
             gateway = GatewayClient.local(start=False)
             if gateway.request("GET", "/v1/readyz")["ready_instance_count"]:
@@ -111,7 +116,7 @@ def _when_ready(daemon: "subprocess.Popen[bytes]", blender: "subprocess.Popen[by
     raise BusError("timeout", f"Blender was not ready after {START_TIMEOUT_SECS} s.")
 
 
-def _start_failure(status: int, output: str) -> BusError:
+def start_failure(status: int, output: str) -> BusError:
     """The loader names only the first library that it lacks, so each is tried here."""
     missing = [name for name in SYSTEM_LIBRARIES if not _loads(name)] if sys.platform == "linux" else []
     if not missing:

@@ -28,7 +28,7 @@ MAX_CONTEXT_CHARS = 4096
 # Only these leave the process: other DCC_MCP_ variables hold tokens.
 _CONTEXT = (
     *("project", "sequence", "shot", "asset", "asset_type", "task", "context_bundle", "context_kind"),
-    *("production_domain", "toolset_profile", "package_provenance"),
+    *("production_domain", "toolset_profile", "package_provenance", "reserved_for"),
 )
 
 

@@ -1,0 +1,1 @@
+"""Runs one tool or workflow on many scene files, as Dask tasks."""

@@ -1,0 +1,132 @@
+"""What has been done to a file, kept where every worker and every later command finds it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from filelock import FileLock
+
+from dcc_bridges.farm.work import Json, Run
+from dcc_bus.errors import UNKNOWN, BusError
+
+FOLDER = ".dcc-mcp-batch"
+
+
+class Receipt(msgspec.Struct):
+    """Each stage is on disk before what it announces can happen."""
+
+    stage: Literal["running", "saving", "done", "failed"]
+    run_id: str
+    stamp: list[int]  # The file's, as it was opened, or as it was left.
+    before: str | None = None  # The digests of the file and of its replacement, if the batch saves.
+    after: str | None = None
+    output: Any = None
+    error: Json | None = None
+
+
+def stamp(file: Path) -> list[int]:
+    with file.open("rb") as stream:  # NFS refreshes a file's attributes only when it is opened.
+        facts = os.fstat(stream.fileno())
+    return [facts.st_size, facts.st_mtime_ns, facts.st_ino]
+
+
+def digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def check_replaceable(file: Path) -> None:
+    if not os.access(file, os.W_OK):
+        raise BusError("read-only", "The file is read-only, so it cannot be saved.")
+    if file.stat().st_nlink > 1:
+        raise BusError("hard-linked", "The file has other hard links, which saving would leave with the old scene.")
+
+
+class Ledger:
+    """One file's receipt for one batch. Hold `lock` to use it."""
+
+    def __init__(self, run: Run, file: Path) -> None:
+        self._file = file
+        if run.work.save:  # Beside the file, since another user, machine or folder may bring the same edit.
+            folder, name = file.parent / FOLDER, os.path.normcase(file.name)
+            with suppress(FileExistsError):
+                folder.mkdir()
+                shutil.copymode(file.parent, folder)
+        else:
+            folder, name = Path(run.state_dir), str(file)
+            if not folder.is_dir():
+                raise BusError("not-found", f"This worker does not see {folder}. Give a shared --state-dir.")
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
+        self._receipt = folder / f"{name}.{run.work.key}.json"
+        self.lock = FileLock(folder / f"{name}.lock", mode=stat.S_IMODE(folder.stat().st_mode) & 0o666)
+        self._drafts = self._receipt.with_suffix(".drafts")
+
+    def read(self) -> Receipt | None:
+        try:
+            return msgspec.json.decode(self._receipt.read_bytes(), type=Receipt)
+        except FileNotFoundError:
+            return None
+        except msgspec.MsgspecError:
+            message = f"The receipt {self._receipt} is damaged. Look at the file; remove the receipt to run it again."
+            raise BusError("outcome-unknown", message, UNKNOWN) from None
+
+    def write(self, receipt: Receipt) -> None:
+        new = self._receipt.with_suffix(".new")
+        new.touch(0o600)
+        new.write_bytes(msgspec.json.encode(receipt))
+        with suppress(FileNotFoundError):  # A tool's output is as private as its scene.
+            new.chmod(stat.S_IMODE(self._file.stat().st_mode) & 0o666 | 0o600)
+        _replace(new, self._receipt)
+
+    def new_draft(self, instance_id: str) -> Path:
+        """Named after its DCC: one whose worker was lost may still be writing its own."""
+        self.drop_drafts()
+        self._drafts.mkdir(0o700)
+        return self._drafts / f"{instance_id}.blend"
+
+    def find_draft(self, wanted: str | None) -> Path | None:
+        return next((each for each in self._drafts.glob("*.blend") if digest(each) == wanted), None)
+
+    def drop_drafts(self) -> None:
+        shutil.rmtree(self._drafts, ignore_errors=True)
+
+    def publish(self, draft: Path, receipt: Receipt) -> None:
+        """Put the draft in the file's place, in one step, unless the file is no longer the one that was opened."""
+        file = self._file
+        check_replaceable(file)
+        facts = file.stat()
+        if sys.platform != "win32":
+            for owner in ((-1, facts.st_gid), (facts.st_uid, -1)):
+                with suppress(PermissionError):  # Only root gives a file away.
+                    os.chown(draft, *owner)
+        shutil.copystat(file, draft)  # With its extended attributes, which hold ACLs.
+        os.utime(draft)
+        _sync(draft)
+        if digest(file) != receipt.before or stamp(file) != receipt.stamp:
+            raise BusError("file-changed", "The file changed after it was opened, so it was not replaced.", True)
+        _replace(draft, file)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _replace(new: Path, path: Path) -> None:
+    """In an order that holds through a power cut."""
+    _sync(new)
+    os.replace(new, path)
+    if sys.platform != "win32":
+        with suppress(OSError):  # Some network disks cannot sync a folder.
+            _sync(path.parent)

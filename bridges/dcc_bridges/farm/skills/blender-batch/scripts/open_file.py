@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from typing import Any
+
+import bpy
+
+from dcc_mcp_core.skill import skill_success
+from dcc_skills.library.blender.common import Refusal, tool
+from dcc_skills.library.blender.files import to_read
+from dcc_skills.library.blender.operators import run
+
+from ._process import guard, marks
+
+
+@tool
+def main(path: str, to_save: bool) -> dict[str, Any]:
+    file, files = to_read(path, ".blend"), guard()
+    if files.marks not in (None, marks()):
+        raise Refusal("An earlier file's tool has changed this Blender.", "not_clean")
+    files.scene = str(file)
+    try:
+        # With its workspaces, which a save would otherwise replace with this Blender's.
+        run(bpy.ops.wm.open_mainfile, filepath=str(file), load_ui=True, use_scripts=False)
+    finally:
+        files.marks = marks()
+    if to_save and tuple(bpy.data.version[:2]) > tuple(bpy.app.version[:2]):
+        version = "{}.{}".format(*bpy.data.version)
+        raise Refusal(f"The file is from Blender {version}. This older one would lose data in saving.", "file_too_new")
+    return skill_success(f"Opened {file}.")
