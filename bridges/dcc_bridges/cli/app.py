@@ -25,6 +25,7 @@ COMMANDS = {
     "call": "call:call",
     "screenshot": "screenshot:screenshot",
     "workflow": "workflow:workflow",
+    "batch": "batch:batch",
     "read-resource": "reading:read_resource",
     "prompt": "reading:prompt",
     "load-skill": "catalog:load_skill",
