@@ -92,6 +92,7 @@ def test_both_prefixes_answer_alike(shared, route):
         ("traces?status=fine", "status"),
         ("stats?range=2y", "range"),
         ("stats?since=yesterday", "since"),
+        ("calls?until=0.5", "until"),
         ("stats?until=2027-01-04T09:00:00", "until"),
         ("stats?since=2027-01-04T09:00:00Z&until=2027-01-03T09:00:00Z", "since"),
         ("analytics/timeseries?range=30d&granularity=minute", "granularity"),

@@ -88,6 +88,9 @@ def test_undo_takes_back_only_the_call_that_is_named(stack):
     assert shown["undoable"] and shown["steps"][0]["changes"]["added"] == {"objects": ["First"]}
     assert [undo(first), undo(second), undo(first), undo(first)] == [False, True, True, False]
     assert [stack.get(f"{API}/calls/{each['request_id']}")["undoable"] for each in (kept, first)] == [True, False]
+    failing = {"tool_slug": blender.slug("blender_scripting__execute_python"), "arguments": {"code": "1 / 0"}}
+    _, batch = stack.post("/v1/call_batch", {"calls": [failing], "atomic": True})
+    assert batch["rollback"]["rolled_back"] and not stack.get(f"{API}/calls/{batch['request_id']}")["undoable"]
     listing = blender.post("blender_scene__get_scene_info")[1]
     assert [name in json.dumps(listing) for name in ("Kept", "First", "Second")] == [True, False, False]
     assert stack.post(f"{API}/calls/{listing['request_id']}/undo", {})[0] == 409

@@ -102,7 +102,10 @@ def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch, s
         ({"tool": "tool3", "dcc_type": "MAYA"}, lambda r: r.steps[0].tool[-1] == "3" and r.target.dcc_type == "maya"),
         ({"skill": "Skill_1", "status": "failure"}, lambda r: r.steps[0].skill == "skill-1" and r.error),
         ({"q": "aNN"}, lambda r: r.origin.agent_id == "Ann"),
-        ({"since": since, "until": until}, lambda r: since.timestamp() <= r.completed_at < until.timestamp()),
+        (
+            {"since": since.isoformat(), "until": until.isoformat()},
+            lambda r: since.timestamp() <= r.completed_at < until.timestamp(),
+        ),
     ]
 
     async def use(store, audit):

@@ -56,6 +56,11 @@ enabled = false
 [[operations]]
 include-path-regex = "/(call|call_batch|load_skill|unload_skill)$|^/v1/describe$"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "409"]
+
+# Nor can one say that `since` comes before `until`.
+[[operations]]
+include-path-regex = "^/v1/debug/(calls|stats)$"
+checks.positive_data_acceptance.expected-statuses = ["2xx", "400"]
 """
 
 

@@ -59,7 +59,8 @@ async def undo(admin: Admin, request: HttpRequest) -> Json:
         host, plan = await calls.plan(asked, record, caller)
         record.method, record.lane = plan.method, plan.lane
         plan.step.arguments = masking.excerpt({"call_id": made["call_id"]})
-        return Call(record, host, plan.params | {"call": made["call_id"]}), limits.CALL_TIMEOUT_SECS
+        params = plan.params | {"call": made["call_id"], "caller": ""}  # A host that ignores `call` then finds no step.
+        return Call(record, host, params), limits.CALL_TIMEOUT_SECS
 
     record = calls.new_record(NO_META, caller, [asked])
     record, result = await calls.carry(record, [asked], NO_META, caller, prepare, made["call_id"])

@@ -78,7 +78,7 @@ async def add_path(admin: Admin, request: HttpRequest) -> Json:
             if len(added) > MAX_ADDED_PATHS:
                 raise BusError("too-large", f"At most {MAX_ADDED_PATHS} skill paths can be added.")
             await _save(admin, request, added)
-        return next(each for each in (await paths(admin, request))["paths"] if each["path"] == path)
+        return next(each for each in await asyncio.to_thread(_paths, _folders(admin)) if each["path"] == path)
 
     return await admin.change(request, "add_skill_path", {"path": path}, add)
 

@@ -53,6 +53,7 @@ class Finished(msgspec.Struct, gc=False):
     verdicts: list[Verdict]  # One for each step.
     result_bytes: int
     argument_bytes: int = 0
+    rolled_back: bool = False
     result: Json | None = None  # Only until the flush, and only if it is to be kept.
 
 
@@ -81,6 +82,8 @@ class Audit:
             verdicts = [_verdict(record, result, position) for position in range(len(record.steps))]
         at = record.completed_at or time.time()
         self._noted.append(finished := Finished(record, at, verdicts, size, sent))
+        if record.tool_failed and result is not None:
+            finished.rolled_back = _rolled_back(result)
         if int(at) != self._second:
             self._second, self._kept_this_second = int(at), 0
         if result and self._kept_this_second < limits.MAX_RESULTS_KEPT_PER_SEC:
@@ -184,11 +187,12 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
                 received = max(received - sum(len(data) for _, data in outcome[1]), len(outcome[0]))
     who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id
     trace_id, parent_span_id, _ = record.trace or (None, None, None)
+    is_edit = record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None
     shared = (
         round((at - record.created_at) * 1e3 / count, 3),
         (finished.argument_bytes // count + 3) // 4,
         (received // count + 3) // 4,
-        int(record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None),
+        int(is_edit and not finished.rolled_back),
         trace_id,
         parent_span_id,
         record.created_at,
@@ -233,4 +237,8 @@ def _verdict(record: Record, result: Json | None, position: int) -> Verdict:
     output = results[position].get("output")
     if failed(output):
         return "failure", "tool-error", masking.message(str(output.get("message")), step.arguments), "yes"  # type: ignore[union-attr]
-    return ("failure", "rolled-back", "", "yes") if (result.get("rollback") or {}).get("rolled_back") else _SUCCESS
+    return ("failure", "rolled-back", "", "yes") if _rolled_back(result) else _SUCCESS
+
+
+def _rolled_back(result: Json) -> bool:
+    return isinstance(rollback := result.get("rollback"), dict) and bool(rollback.get("rolled_back"))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 from dcc_nodes.gateway import limits
 
@@ -17,7 +18,7 @@ RANGE_SECS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 Range = Literal["1h", "24h", "7d", "30d", "all"]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Text = Annotated[str, Meta(min_length=1, max_length=limits.MAX_ID_CHARS)]
-Moment = Annotated[datetime, Meta(tz=True)]
+Moment = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]  # As a datetime, any number would pass.
 Test = Callable[[str], bool]
 
 _EXACT = ("status", "agent_id", "session_id", "via", "principal", "error_kind")
@@ -41,16 +42,23 @@ class Filters(Struct, forbid_unknown_fields=True):
     q: Text | None = None
 
     def __post_init__(self) -> None:
-        if self.since and self.until and self.since >= self.until:
+        if self._moment("since", -math.inf) >= self._moment("until", math.inf):
             raise ValueError("`since` must be before `until`")
 
     def narrows(self) -> bool:
         return bool(self.conditions() or self.range != "all" or self.since or self.until)
 
     def period(self) -> tuple[float, float]:
-        since = time.time() - RANGE_SECS.get(self.range, float("inf"))
-        until = self.until.timestamp() if self.until else float("inf")
-        return max(since, self.since.timestamp()) if self.since else since, until
+        since = max(time.time() - RANGE_SECS.get(self.range, math.inf), self._moment("since", -math.inf))
+        return since, self._moment("until", math.inf)
+
+    def _moment(self, name: str, absent: float) -> float:
+        text = getattr(self, name)
+        try:  # A query string turns the zone's unescaped + into a space.
+            moment = None if text is None else convert(text.replace(" ", "+"), Annotated[datetime, Meta(tz=True)])
+        except ValidationError:
+            raise ValueError(f"`{name}` must be a time with a zone, such as 2027-01-04T09:00:00Z") from None
+        return absent if moment is None else float(moment.timestamp())
 
     def conditions(self) -> list[tuple[tuple[str, ...], Test]]:
         """A row must meet each: its value in one of those columns must pass the test."""

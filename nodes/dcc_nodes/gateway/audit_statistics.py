@@ -144,6 +144,7 @@ def _columns(connection: sqlite3.Connection, filters: Filters) -> list[Any]:
 def _shown_period(filters: Filters, times: Any) -> tuple[float, float]:
     since, until = filters.period()
     until = min(until - 0.001, max([time.time(), *times[-1:]]))
+    until = max(until, 0)
     return (since if since > 0 else min([until, *times[:1]])), until
 
 
