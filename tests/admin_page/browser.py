@@ -40,8 +40,10 @@ def visit(browser, stack, view="home", prefix="/admin", expected=(), **options):
         try:
             yield page
         finally:
-            assert [error for error in errors if not any(part in error for part in expected)] == []
-    assert [url for url in page.urls if not url.removeprefix("blob:").startswith(f"{stack.url}/")] == []
+            unexpected = [error for error in errors if not any(part in error for part in expected)]
+            assert not unexpected, unexpected
+    elsewhere = [url for url in page.urls if not url.removeprefix("blob:").startswith(f"{stack.url}/")]
+    assert not elsewhere, elsewhere
 
 
 def show(page, view):

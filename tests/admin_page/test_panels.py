@@ -100,6 +100,15 @@ def test_a_call_shows_its_picture_and_waterfall(page, blender):
     assert min(widths) > 0 and max(widths) > sum(widths) / 4
 
 
+def test_the_charts_add_up_to_the_audit(page, blender):
+    blender.call("get_scene_info")
+    stats = blender.stack.get("/v1/debug/stats")
+    show(page, "analytics")
+    expect(page.locator("main")).to_contain_text(f"{stats['token_usage']['total_tokens']:,} tokens in the last 30 days")
+    tips = page.locator(".plot").first.locator("[title]").evaluate_all("bars => bars.map((bar) => bar.title).join()")
+    assert sum(map(int, re.findall(r"(?:Succeeded|Failed): (\d+)", tips))) == stats["total_calls"]
+
+
 def test_calls_are_filtered_and_opened_by_keyboard(page, blender):
     assert blender.post("create_cone", {"radius": "wide"}, AGENT)[0] == 400
     show(page, "home")

@@ -53,7 +53,7 @@ def test_a_token_is_asked_for_and_serves_pictures_and_events_under_any_path(brow
         with pytest.raises(Exception, match="TrustedHTML"):
             page.evaluate("document.body.innerHTML = '<b>'")
         page.get_by_role("button", name="Sign out").click()
-        expect(page.get_by_role("dialog")).to_contain_text("needs a token")
+        expect(page.get_by_label("Token")).to_be_focused()
     assert not any(token in log.read_text() for log in stack.folder.rglob("*.log"))
 
 

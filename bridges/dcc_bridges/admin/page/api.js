@@ -59,9 +59,9 @@ async function signIn(refused, advice) {
   sessionStorage.removeItem(TOKEN);
   const input = { name: "token", type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" };
   const body = [
-    refused ? h("p.notice.bad", { role: "alert" }, "That token was not accepted.") : h("p", "This gateway needs a token."),
+    refused && h("p.notice.bad", { role: "alert" }, "That token was not accepted."),
+    h("p.muted", advice),
     field("Token", h("input", input), "It is kept in this tab until you close it."),
-    h("p.muted.small", advice),
   ];
   const { token } = await ask("Sign in", body, { confirm: "Sign in", required: true });
   sessionStorage.setItem(TOKEN, token.trim());

@@ -42,13 +42,8 @@ async function load() {
   const began = performance.now();
   [isLoading, isStale] = [true, false];
   clearTimeout(timer);
-  if (name !== shown.name) {
-    const isFirst = !shown.name;
-    shown = { name };
-    if (!isFirst) main.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
-  if (hash !== shown.hash) draw();
+  if (name !== shown.name) enter(name);
+  else if (hash !== shown.hash) draw();
   let outcome;
   try {
     const module = await MODULES.get(name);
@@ -65,6 +60,15 @@ async function load() {
   isStale ||= Boolean(outcome.data && shown.module.isMoving?.(outcome.data));
   schedule();
   draw();
+}
+
+function enter(name) {
+  if (shown.name) main.focus({ preventScroll: true });
+  shown = { name };
+  draw();
+  const nav = document.querySelector("#side nav"); // In a narrow window it scrolls sideways.
+  nav.scrollLeft = nav.querySelector('[aria-current="page"]').offsetLeft - nav.clientWidth / 3;
+  scrollTo(0, 0);
 }
 
 function schedule() {

@@ -1,9 +1,9 @@
 // Charts made of plain elements, so that they fit any width and take the theme's colours.
 
 import { h } from "./dom.js";
-import { count, plural } from "./format.js";
+import { count, plural, short } from "./format.js";
 
-const WEEKS = 53;
+const KEPT_DAYS = 30;
 const LEVELS = 4;
 const LEAST_MS = 0.1;
 
@@ -49,26 +49,25 @@ export function bars(title, points, series, { format, when, stacked = true }) {
   );
 }
 
-/** A year of days, a week to a column, shaded by tokens. */
+/** The days that the audit keeps, a week to a row, shaded by tokens. */
 export function calendar(days) {
   const byDate = new Map(days.map((day) => [day.date, day]));
   const today = new Date();
-  const length = (WEEKS - 1) * 7 + ((today.getDay() + 6) % 7) + 1;
-  const dates = Array.from({ length }, (_, index) => new Date(Date.UTC(today.getFullYear(), today.getMonth(), today.getDate() - length + 1 + index)));
-  const cells = dates.map((date) => ({ calls: 0, tokens: 0, ...byDate.get(date.toISOString().slice(0, 10)), date }));
-  const most = Math.max(1, ...cells.map((cell) => cell.tokens));
+  const dateAt = (offset) => new Date(Date.UTC(today.getFullYear(), today.getMonth(), today.getDate() - KEPT_DAYS + 1 + offset));
   const named = (date, options) => date.toLocaleDateString(undefined, { timeZone: "UTC", ...options });
-  const at = (row, column) => ({ "grid-area": `${row + 2} / ${column + 2}` });
+  const cells = Array.from({ length: KEPT_DAYS }, (_, offset) => dateAt(offset)).map((date) => ({ calls: 0, tokens: 0, ...byDate.get(date.toISOString().slice(0, 10)), date }));
+  const most = Math.max(1, ...cells.map((cell) => cell.tokens));
+  const sinceMonday = (dateAt(0).getUTCDay() + 6) % 7;
   const square = ({ date, calls, tokens }, index) => {
-    const level = calls && Math.max(1, Math.ceil(LEVELS * Math.sqrt(tokens / most)));
+    const level = calls && Math.max(1, Math.ceil((LEVELS * tokens) / most));
     const title = `${named(date, { dateStyle: "medium" })}: ${plural(tokens, "token")}, ${plural(calls, "call")}`;
-    return h("i", { class: `level${level}`, title, style: at(index % 7, Math.floor(index / 7)) });
+    const day = named(date, { day: "numeric", month: index && date.getUTCDate() > 1 ? undefined : "short" });
+    return h("li", { class: `level${level}`, title, style: index ? null : { "grid-column": sinceMonday + 1 } }, h("span", day), " ", calls > 0 && h("strong", short(tokens)));
   };
-  const months = dates.map((date, index) => index % 7 === 0 && date.getUTCDate() <= 7 && index < length - 14 && h("span", { style: at(-1, index / 7) }, named(date, { month: "short" })));
-  const weekdays = [0, 2, 4].map((row) => h("span", { style: at(row, -1) }, named(dates[row], { weekday: "short" })));
-  const summary = `${count(cells.reduce((sum, cell) => sum + cell.tokens, 0))} tokens on ${plural(cells.filter((cell) => cell.calls).length, "day")} in the last year`;
+  const weekdays = Array.from({ length: 7 }, (_, day) => h("span", named(dateAt(day - sinceMonday), { weekday: "short" })));
+  const summary = `${plural(cells.reduce((sum, cell) => sum + cell.tokens, 0), "token")} in the last ${KEPT_DAYS} days`;
   return [
-    h(".year", { tabindex: 0, role: "img", "aria-label": summary }, h(".calendar", months.filter(Boolean), weekdays, cells.map(square))),
+    h(".stack.tight", h(".calendar.muted", { "aria-hidden": true }, weekdays), h("ol.calendar", { "aria-label": "Tokens by day" }, cells.map(square))),
     h(".row.apart", h("small", summary), h("small.shades", { "aria-hidden": true }, "Less", [0, 1, 2, 3, 4].map((level) => h("i", { class: `level${level}` })), "More")),
   ];
 }
@@ -77,5 +76,5 @@ export function calendar(days) {
 export function ranking(entries, labelOf, hrefOf) {
   const line = (entry) =>
     h("li", { key: entry.name, style: { "--share": `${(100 * entry.count) / entries[0].count}%` } }, h("a.clip", { href: hrefOf(entry.name), title: entry.name }, labelOf(entry.name)), h("span.number", count(entry.count)));
-  return entries.length ? h("ol.ranking", entries.slice(0, 6).map(line)) : h("p.muted", "None in this period.");
+  return entries.length ? h("ol.ranking", entries.map(line)) : h("p.muted", "None in this period.");
 }

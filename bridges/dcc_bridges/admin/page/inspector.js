@@ -16,7 +16,7 @@ const BATCH_FATES = new Map([
   ["rolled-back", "It ran, and was taken back with the rest of its batch."],
   ["skipped", "Its batch stopped before it."],
 ]);
-let opened;
+let opened = {};
 
 export const filtersOf = (params) => Object.fromEntries(FILTERS.map((name) => [name, params[name]]));
 
@@ -61,8 +61,9 @@ export function inspector({ rows, next, instances, call }, params, list, ...tool
 
 /** The focus follows a call that the user opens, and goes back to its row when they close it. */
 export function moveFocus({ call }) {
-  const [before, now] = [opened, call?.call_id];
-  opened = now;
+  const { panel } = current();
+  const [before, now] = [opened.panel === panel && opened.id, call?.call_id];
+  opened = { panel, id: now };
   if (now && now !== before) document.getElementById("detail").focus();
   else if (!now && before && document.activeElement.id === "main") {
     const rows = [...document.querySelectorAll(".pick")];
@@ -115,7 +116,7 @@ function evidence(step) {
     step.pictures.map(storedPicture),
     step.error_kind !== "rolled-back" && changes(step.changes),
     fold("Arguments", code("the arguments", step.arguments), true),
-    step.result != null && fold("Result", code("the result", step.result), !message),
+    step.result == null ? !failed && h("p.muted", "No result is kept for this call.") : fold("Result", code("the result", step.result), !message),
     step.stdout && fold("Printed output", code("the printed output", step.stdout)),
   ];
 }

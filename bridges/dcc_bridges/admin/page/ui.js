@@ -24,7 +24,7 @@ export const time = (at) => h("time", { datetime: at, title: at && new Date(at).
 export const card = (title, body, ...actions) =>
   h("section.card", title && h("header", h("h2", title), h(".row", actions)), h(".body", body));
 
-export const empty = (symbol, title, ...advice) => h(".empty", icon(symbol), h("h3", title), h("p", advice));
+export const empty = (symbol, title, ...advice) => h(".empty", icon(symbol), h("h2", title), h("p", advice));
 
 export const stat = (label, value, note) => h(".stat", h("span", label), h("strong", value), h("small", note));
 

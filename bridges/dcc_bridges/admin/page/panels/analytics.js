@@ -49,8 +49,7 @@ export function view({ range, stats, series, days }) {
     stats.total_calls
       ? h(".thirds", chart("Calls", CALLS, { format: short }), chart("Latency", LATENCY, { format: duration, stacked: false }), chart("Tokens", TOKENS, { format: short }))
       : card(null, empty("analytics", "No calls in this period", "Choose a longer one, or come back when an agent has been at work.")),
-    card("Token activity", calendar(days)),
-    stats.total_calls > 0 &&
-      h(".thirds", top("Top tools", stats.top_tools, "tool", toolName), top("Top agents", stats.top_agents, "agent_id", String), top("Top errors", stats.top_errors, "error_kind", words)),
+    h(".columns", card("Token activity", calendar(days)), top("Top tools", stats.top_tools, "tool", toolName)),
+    h(".columns", top("Top agents", stats.top_agents, "agent_id", String), top("Top errors", stats.top_errors, "error_kind", words)),
   ];
 }

@@ -92,5 +92,5 @@ function question(route, { step_id, prompt }) {
     if (answer) await decide(false, answer.reason);
   };
   const approve = () => decide(true).then(() => "Approved.");
-  return h(".notice.warn.row", { key: `${step_id} ${prompt}` }, h("p.grow.prose", prompt), button("Refuse", refuse), button("Approve", approve, { class: "primary" }));
+  return h(".notice.warn.row", { key: `${step_id} ${prompt}` }, h("p.grow.prose", prompt), h(".row", button("Refuse", refuse), button("Approve", approve, { class: "primary" })));
 }

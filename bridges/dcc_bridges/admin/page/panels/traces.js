@@ -14,7 +14,7 @@ export const load = (params) => loadCalls("traces", params);
 
 export function view(data, params) {
   const name = (trace) =>
-    h("a.pick.dot", { class: toneOf(trace.status), href: linkWith({ id: trace.call_id }), "aria-current": trace.call_id === data.call?.call_id, title: words(trace.status) }, toolName(trace.tool));
+    h("a.pick.dot", { class: toneOf(trace.status), href: linkWith({ id: trace.call_id }), "aria-current": trace.call_id === data.call?.call_id }, toolName(trace.tool), trace.status !== "success" && h("small", ` ${trace.status}`));
   const columns = [
     ["Time", (trace) => h("span.muted", time(trace.at)), "optional"],
     ["Tool", name, "brief"],
