@@ -34,8 +34,10 @@ class Courier:
     def parts_for(self, body: bytes) -> Iterator[Message]:
         """Yield what this machine's store has of the artefacts that a message names."""
         room, now = MAX_CARRIED_BYTES, time.monotonic()
-        for name in list(dict.fromkeys(_URI.findall(body)))[:MAX_CARRIED]:
+        names = list(dict.fromkeys(_URI.findall(body)))[:MAX_CARRIED]
+        if names:
             self._sent = {uri: at for uri, at in self._sent.items() if now - at < RESEND_AFTER_SECS}
+        for name in names:
             try:
                 ref = artefacts.find(f"artefact://sha256/{name.decode()}")
                 if ref.size_bytes > room:

@@ -17,7 +17,7 @@ MESSAGES_PER_TURN = 64
 PROBE_DELAYS_SECS = (0.002, 0.02, 0.2, 1)  # ZeroMQ reports a disconnect before it has torn the route down.
 KEY_CHARS = 64
 QUIET_SECS = 1
-NAP_SECS = 0.025
+NAP_SECS = 0.05
 
 
 def watch(socket: Any, reader: Callable[[], None]) -> None:

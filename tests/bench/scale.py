@@ -151,11 +151,18 @@ async def measure(stack, options, address):
     await asyncio.sleep(options.seconds)
     print(f"Idle: {100 * (cpu() - before) / options.seconds:.1f}% of a core")
 
-    before = cpu()
+    before, stand_ins = cpu(), [psutil.Process(), psutil.Process(stack.processes[-1].pid)]
+    for each in (psutil, *stand_ins):
+        each.cpu_percent()
     times = await load(clients, slugs, options.rate, options.seconds)
     median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
     print(f"{len(times)} calls: median {median:.2f} ms, p99 {p99:.2f} ms, longest {max(times):.1f} ms")
     print(f"  the daemon's CPU {100 * (cpu() - before) / options.seconds:.0f}%, and its peak memory {peak():.0f} MB")
+
+    clients_cpu, hosts_cpu = (each.cpu_percent() for each in stand_ins)
+    print(
+        f"  clients {clients_cpu:.0f}% and hosts {hosts_cpu:.0f}% of a core; all cores {psutil.cpu_percent():.0f}% busy"
+    )
 
     stack.kill_daemon()
     began, daemon = time.monotonic(), start_daemon()

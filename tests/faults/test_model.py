@@ -56,7 +56,7 @@ class Connection:
 class SimulatedLink:
     def __init__(self, world, name, introduce):
         self.world, self.name, self.introduce = world, name, introduce
-        self.joined, self.connection, self.attempt = False, None, 0
+        self.joined, self.problem, self.connection, self.attempt = False, None, None, 0
 
     def wake_on(self, _):
         pass

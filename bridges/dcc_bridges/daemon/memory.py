@@ -8,6 +8,7 @@ import gc
 import os
 import platform
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +16,8 @@ import psutil
 
 CHECK_EVERY_SECS = 1
 SLACK_BYTES = 4 << 20
+BUSY_SLACK_BYTES = 32 << 20  # A collection holds up every call, so a busy daemon puts it off.
+BUSY_CPU_SECS = 0.15
 DESCRIPTORS = 10_240  # The most that macOS allows.
 _M_ARENA_MAX = -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -41,7 +44,7 @@ def tune() -> None:
     gc.set_threshold(400_000, 20, 100)
     _allow_many_descriptors()
     process = psutil.Process()
-    _give_back(process, process.memory_info().rss)
+    _give_back(process, process.memory_info().rss, time.process_time())
 
 
 def _allow_many_descriptors() -> None:
@@ -54,12 +57,12 @@ def _allow_many_descriptors() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(DESCRIPTORS, hard), hard))
 
 
-def _give_back(process: psutil.Process, usual: int) -> None:
+def _give_back(process: psutil.Process, usual: int, cpu_before: float) -> None:
     """Python's free lists and glibc each hold on to freed memory, up to the largest mesh so far."""
     size = process.memory_info().rss
-    if size > usual + SLACK_BYTES:
+    if size > usual + (BUSY_SLACK_BYTES if time.process_time() - cpu_before > BUSY_CPU_SECS else SLACK_BYTES):
         gc.collect()
         if _GLIBC is not None:
             _GLIBC.malloc_trim(0)
         usual = size = process.memory_info().rss
-    asyncio.get_running_loop().call_later(CHECK_EVERY_SECS, _give_back, process, min(usual, size))
+    asyncio.get_running_loop().call_later(CHECK_EVERY_SECS, _give_back, process, min(usual, size), time.process_time())

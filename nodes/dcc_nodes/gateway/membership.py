@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 PROBE_TIMEOUT_SECS = 2
 SOURCE_TURN_SECS = 2  # How long one host has to send a skill's files, before another that has them is asked too.
+MAX_SOURCE_WAIT_SECS = 10  # So that no host can keep others waiting by taking turn after turn.
 DEATH_CHECKS_SECS = (0, 0.02, 0.1)  # A process closes its sockets a moment before it ends.
 _INSTANCE_ID = re.compile(r"[a-z0-9]{8}[a-z0-9-]{0,56}")
 _EARLIER_DAEMON = Origin("earlier-daemon", "owner")
@@ -126,14 +127,13 @@ class Membership:
             self._loop.call_later(delay, self._check, host)
 
     def check(self) -> None:
+        now = time.monotonic()
         for host in list(self._registry.hosts.values()):
             # A child process can hold a dead host's socket open, so silence is a reason to look too.
-            if not host.linked or time.monotonic() - host.heard_at > (
-                0.5 if host.queue.held else limits.SILENT_AFTER_SECS
-            ):
+            if not host.linked or now - host.heard_at > (0.5 if host.queue.held else limits.SILENT_AFTER_SECS):
                 self._check(host)
-        for host in list(self._registry.hosts.values()):
-            self._publish_changes(host)
+            if not host.left:
+                self._publish_changes(host)
         for call in self._homeless:
             if not call.done and call.host.left and time.time() - call.host.left[1] > limits.REQUEUE_SECS:
                 self._dispatcher.finish(call, error=offline(call.host.target, "host-died", UNKNOWN))
@@ -188,9 +188,9 @@ class Membership:
         try:
             if any(not skill.digest for skill in host.hello.skills):
                 await self._take_announcement(host, limits.JOB_TIMEOUT_SECS)
-            skills, toolset = host.hello.skills, None
+            skills, toolset, patient_until = host.hello.skills, None, time.monotonic() + MAX_SOURCE_WAIT_SECS
             while toolset is None:
-                skills, toolset = await self._read_skills(host, skills)
+                skills, toolset = await self._read_skills(host, skills, patient_until)
         except BusError as error:
             log.warning("Cannot get the skills of %s: %s", host.target.display_id, error.message)
             if not host.linked:
@@ -207,11 +207,13 @@ class Membership:
         self._resume_jobs(host)
         await self.probe(host, toolset.skills.values(), limits.JOB_TIMEOUT_SECS)
 
-    async def _read_skills(self, host: Instance, skills: list[Announced]) -> tuple[list[Announced], Toolset | None]:
+    async def _read_skills(
+        self, host: Instance, skills: list[Announced], patient_until: float
+    ) -> tuple[list[Announced], Toolset | None]:
         """After a restart, hundreds of hosts announce the same files at once. One of them sends them."""
         missing, now = self._catalog.missing(skills), time.monotonic()
         for done, until in filter(None, map(self._reading.get, missing)):
-            if until > now:
+            if now < min(until, patient_until):
                 await asyncio.wait([done], timeout=until - now)
                 return skills, None
         turn = self._loop.create_future(), now + SOURCE_TURN_SECS
