@@ -2,8 +2,9 @@
 
 The rows go in through the audit's own flush, spread over 29 days. Each draws its tool (of 200), host (40), agent (20)
 and outcome on its own, and its session from 300 that drift with time, so that no filter is helped by clustering.
-It prints the cost of writing a row, the daemon's start, each query's median and worst of 5 over HTTP, the latency of
-calls with and without a client that runs those queries without pause, and the memory of the daemon and its reader.
+It prints the cost of writing a row, the daemon's start, each query's median, worst and mean CPU time of 5 over
+HTTP, the latency of calls with and without a client that runs those queries without pause, and the memory of the
+daemon and its reader.
 """
 
 import asyncio
@@ -75,6 +76,10 @@ def timed(action, *arguments, **named):
     return (time.perf_counter() - began) * 1e3
 
 
+def cpu_ms(daemon):
+    return sum(sum(each.cpu_times()[:2]) for each in (daemon, *daemon.children())) * 1e3
+
+
 def call_latency(host, what):
     times = sorted(timed(host.call, "probe__echo", text="a") for _ in range(3000))
     print(f"Calls {what}: median {times[1500]:.2f} ms, p99 {times[2970]:.2f} ms, worst {times[-1]:.1f} ms")
@@ -92,8 +97,9 @@ def main(rows):
         print(f"The first statistics, which start the reader: {timed(stack.get, '/admin/api/stats'):.0f} ms")
         paths = [*(f"{route}?{filters}" for route in ROUTES for filters in FILTERS), *OTHERS]
         for path in paths:
+            used = cpu_ms(daemon)
             times = [timed(stack.get, f"/admin/api/{path}") for _ in range(5)]
-            print(f"{statistics.median(times):6.1f} {max(times):6.1f} ms  {path}")
+            print(f"{statistics.median(times):6.1f} {max(times):6.1f} {(cpu_ms(daemon) - used) / 5:4.0f} ms  {path}")
 
         def browse():
             while not done.is_set():
