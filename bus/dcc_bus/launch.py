@@ -28,6 +28,8 @@ INHERITED = re.compile(
     r"DCC_MCP_.*|LC_.*|XDG_.*|LANG|TZ|HOME|USER|LOGNAME|PATH|TMPDIR|TEMP|TMP"
     r"|SYSTEMROOT|USERPROFILE|USERNAME|APPDATA|LOCALAPPDATA|OTEL_EXPORTER_OTLP_.*|OTEL_SERVICE_NAME"
 )
+# The way to other machines. A DCC's are not used: it may lack the proxy, or name certificates of its own.
+_NETWORK = re.compile(r"(?i:(HTTPS?|NO)_PROXY)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")
 
 if sys.platform == "win32":
     import msvcrt
@@ -88,9 +90,13 @@ def should_replace(endpoint: dict[str, Any]) -> bool:
     return is_newer_than(endpoint["version"]) and can_run_daemon()
 
 
+def _network() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)}
+
+
 def record_launch(settings: dict[str, Any]) -> None:
     record = {"python": sys.executable, "pythonpath": os.environ.get("PYTHONPATH", ""), "version": __version__}
-    write_private(LAUNCH, json.dumps({**record, "settings": settings}, indent=2))
+    write_private(LAUNCH, json.dumps({**record, "network": _network(), "settings": settings}, indent=2))
 
 
 def spawn(
@@ -99,6 +105,7 @@ def spawn(
     """Start a module of the full installation, detached. `here` prefers this interpreter to the recorded one."""
     record = read_record(LAUNCH)
     recorded = os.path.exists(record.get("python", ""))
+    network = _network() if here or not recorded else record.get("network", {})
     if can_run_daemon() and (here or not recorded or is_newer_than(record["version"])):
         record = {"python": sys.executable, "pythonpath": os.environ.get("PYTHONPATH", "")}
     elif not recorded:
@@ -107,6 +114,7 @@ def spawn(
     if module == "dcc_bridges.daemon":  # It starts in the installed code, which chooses among the staged updates anew.
         staged = str(daemon_dir().parent / "updates") + os.sep
         pythonpath = os.pathsep.join(each for each in pythonpath.split(os.pathsep) if not each.startswith(staged))
+        variables = {**network, **variables}
     environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
     environment.update(variables, DCC_MCP_HOME=str(daemon_dir().parent), PYTHONPATH=pythonpath, PYTHONUTF8="1")
     command = [record["python"], "-P", "-m", module, *arguments]
