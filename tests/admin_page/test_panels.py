@@ -14,6 +14,7 @@ from admin_page.browser import VIEWS, show, visit
 from harness import wait_for
 
 MARKUP = '<img src=x onerror="window.ran=1">'
+OLDER_HOST = "import dcc_bus; dcc_bus.__version__ = '0.0.1'; import dcc_mcp_core as core; core.attach().serve_forever()"
 AGENT = {"x-dcc-mcp-agent-id": "modeller"}
 
 
@@ -92,6 +93,16 @@ def test_a_tool_is_run_from_its_form_and_undone_from_its_call(page, blender):
     assert not has_object(blender, "Ball")
 
 
+def test_a_destructive_tool_asks_first(page, blender):
+    show(page, "skills?tool=blender_objects__delete_objects")
+    page.get_by_label(re.compile("^names")).fill("Light\n")
+    page.get_by_role("button", name="Run").click()
+    expect(page.get_by_role("dialog")).to_contain_text('"Light"')
+    assert has_object(blender, "Light")
+    page.get_by_role("dialog").get_by_role("button", name="Run").click()
+    expect(page.locator("#runner .changes")).to_contain_text("RemovedLight")
+
+
 def test_a_call_shows_its_picture_and_waterfall(page, blender):
     detail = open_call(page, blender, "render_image", {"width": 48, "height": 32, "samples": 1})
     expect(detail.locator("img")).to_have_js_property("naturalWidth", 48)
@@ -126,6 +137,10 @@ def test_calls_are_filtered_and_opened_by_keyboard(page, blender):
     row.press("Enter")
     expect(page.get_by_label("The chosen call")).to_be_focused()
     expect(page.get_by_label("The chosen call")).to_contain_text("It never started")
+    page.get_by_role("button", name="Issue report").press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("invalid-params")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Issue report")).to_be_focused()
     page.keyboard.press("Escape")
     expect(row).to_be_focused()
 
@@ -146,11 +161,18 @@ def test_live_updates_keep_focus_typing_and_what_is_open(page, blender):
 
     show(page, "skills?tool=probe__echo")
     page.get_by_label(re.compile("^text")).fill("half typed")
-    other = blender.stack.start_host()
+    other = blender.stack.start_script(OLDER_HOST)
     expect(page.get_by_label("Instance", exact=True)).to_contain_text(other.id[:8])
-    other.process.kill()
     expect(page.get_by_label(re.compile("^text"))).to_have_value("half typed")
     expect(page.get_by_label(re.compile("^text"))).to_be_focused()
+
+    show(page, "instances")
+    card = page.get_by_role("article", name="Python")
+    expect(card).to_contain_text("older host code")
+    card.get_by_role("button", name="Check for updates").click()
+    expect(card.get_by_role("status")).to_contain_text("0.0.1")
+    other.process.kill()
+    expect(page.get_by_role("table", name="Recently closed")).to_contain_text("Host died")
 
 
 def test_a_job_is_cancelled_and_a_workflow_approved(page, blender):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-sys.path[0] = str(Path(__file__).parent.parent)
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from admin_page.browser import chromium, show, visit
 from harness import Stack
