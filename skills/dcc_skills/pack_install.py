@@ -4,6 +4,8 @@ A host sees all of the old version or all of the new one, whenever this is stopp
 folder, moved into place, and then named by its record. Folders are moved back there to be deleted.
 """
 
+import base64
+import csv
 import hashlib
 import json
 import os
@@ -110,7 +112,7 @@ def lint(staged: Pack) -> list[Skill]:
 def check(staged: Pack, force: bool) -> Path:
     """Return where it would go, unless something there is in the way."""
     place = packs.marketplace_dir() / staged.dcc / folder_name(staged.name)
-    is_recorded = (place / RECORD).exists() or any(Path(each.path) == place for each in state.foreign())
+    is_recorded = (place / RECORD).exists() or any(place in _folders(each) for each in _foreign(place))
     if place.is_symlink() or (place.exists() and not is_recorded and not all(map(_is_ours, place.iterdir()))):
         raise BusError("invalid-params", f"{place} holds files that are not a pack. Move them away first.")
     owners = dict.fromkeys(sys.stdlib_module_names, "Python") | dict.fromkeys(_OUR_PACKAGES, "dcc-mcp-bus")
@@ -129,14 +131,14 @@ def commit(staged: Pack, force: bool) -> Pack:
     """Put a staged version in place of any other. The one before stays until the next change, for a running call."""
     place = check(staged, force)
     before, folder = _current(place), f"pack-{secrets.token_hex(4)}"
-    Path(staged.path, SUMS).write_text(json.dumps(_sums(Path(staged.path))), "utf-8")
+    _note_sums(Path(staged.path))
     record = {key: getattr(staged, key) for key in ("version", "sha256", "skills", "packages")}
     origin = staged.origin | {"installed_at_ms": time.time_ns() // 1_000_000}
     place.mkdir(parents=True, exist_ok=True)
     Path(staged.path).rename(place / folder)
     state.write(place / RECORD, {"folder": folder, **record, "origin": origin}, scratch())
-    if force and before:  # Its edits have been given up.
-        (place / before / SUMS).unlink(missing_ok=True)
+    if force and before and (place / before).is_dir():  # Its edits have been given up.
+        _note_sums(place / before)
     _discard_foreign(place)
     _sweep(place, keep=(before, folder))
     return packs.read(place)
@@ -179,7 +181,7 @@ def _sums(folder: Path) -> dict[str, str]:
     sums = {}
     for path in folder.rglob("*"):
         inner = path.relative_to(folder)
-        if str(inner) == SUMS or any(part in _LITTER for part in inner.parts):
+        if _is_litter(inner):
             continue
         if path.is_symlink() or not (path.is_dir() or path.is_file()):
             sums[inner.as_posix()] = "special"
@@ -189,17 +191,36 @@ def _sums(folder: Path) -> dict[str, str]:
     return sums
 
 
+def _note_sums(folder: Path) -> None:
+    (folder / SUMS).write_text(json.dumps(_sums(folder)), "utf-8")
+
+
+def _edits(folder: Path) -> list[str]:
+    """A wheel whose sums we have not noted has its own, of all files but the one that holds them."""
+    now = _sums(folder)
+    if (folder / SUMS).exists():
+        was = json.loads((folder / SUMS).read_bytes())
+    else:
+        [record] = folder.glob("*.dist-info/RECORD")
+        was = {}
+        for name, digest, _ in filter(None, csv.reader(record.read_text("utf-8").splitlines())):
+            if not _is_litter(Path(name)):
+                was[name] = base64.urlsafe_b64decode(digest.partition("=")[2] + "==").hex() or now.get(name)
+    return sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))
+
+
+def _is_litter(path: Path) -> bool:
+    return str(path) == SUMS or any(part in _LITTER for part in path.parts)
+
+
 def _refuse_edits(place: Path) -> None:
     """Of the version before too: an editor may have saved into it since."""
-    unknown = [each.path for each in state.foreign() if _key(each) == (place.name, place.parent.name)]
-    edits, current = [], _current(place)
+    edits, unknown, current = [], [each.path for each in _foreign(place)], _current(place)
     for folder in filter(_is_ours, place.glob("*")):
         try:
-            was, now = json.loads((folder / SUMS).read_bytes()), _sums(folder)
-        except (FileNotFoundError, ValueError):
+            edits += [str(folder / name) for name in _edits(folder)]
+        except (FileNotFoundError, ValueError, csv.Error):
             unknown += [str(folder)] if folder.name == current else []
-        else:
-            edits += [str(folder / name) for name in sorted(was.keys() | now.keys()) if was.get(name) != now.get(name)]
     if edits:
         lines = [f"{place.name} has local edits. Copy them away, or give --force to lose them:", *edits[:10]]
         raise BusError("local-edits", "\n".join(lines), files=edits[:100])
@@ -218,18 +239,27 @@ def _discard(path: Path) -> None:
     path.rename(scratch() / "old")
 
 
-def _discard_foreign(place: Path) -> None:
+def _foreign(place: Path) -> list[Pack]:
     """What dcc-mcp-core installed under this name."""
-    for each in state.foreign():
-        if _key(each) == (place.name, place.parent.name):
-            if Path(each.path) == place and (place / RECORD).exists():
-                # Without its SKILL.md, the rest is no skill.
-                for entry in sorted(place.iterdir(), key=lambda entry: entry.name.lower() != "skill.md"):
-                    if entry.name != RECORD and not _is_ours(entry):
-                        _discard(entry)
-            else:
-                _discard(Path(each.path))
-            state.forget(each, scratch())
+    return [each for each in state.foreign() if _key(each) == (place.name, place.parent.name)]
+
+
+def _folders(pack: Pack) -> list[Path]:
+    """Its own comes last: while that is there, what a kill left of the others can be found."""
+    return list(dict.fromkeys(Path(os.path.normpath(Path(pack.path, inner))) for inner in (*pack.skills, ".")))
+
+
+def _discard_foreign(place: Path) -> None:
+    for each in _foreign(place):
+        for folder in filter(os.path.lexists, _folders(each)):
+            if not (folder / RECORD).exists():
+                _discard(folder)
+                continue
+            # A package of ours lies there too. Without its SKILL.md, the rest is no skill.
+            for entry in sorted(folder.iterdir(), key=lambda entry: entry.name.lower() != "skill.md"):
+                if entry.name != RECORD and not _is_ours(entry):
+                    _discard(entry)
+        state.forget(each, scratch())
 
 
 def _sweep(place: Path, keep: tuple[str, ...] = ()) -> None:

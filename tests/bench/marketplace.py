@@ -2,13 +2,18 @@
 
 The catalog is made here, from the words of the shipped tools' descriptions, with a fixed seed. Reading it and building
 the index are timed once. Then each query runs 20 times through `Market.search`, with and without a DCC filter, as wall
-time in this process. Run: python tests/bench/marketplace.py
+time in this process. Last, the CPU time of a whole `marketplace search` command, without and with a kept index.
+Run: python tests/bench/marketplace.py
 """
 
 import json
+import os
 import random
 import re
+import resource
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,12 +42,21 @@ def main():
     ]
     with TemporaryDirectory() as folder:
         Path(folder, "marketplace.json").write_text(json.dumps({"skills": entries}))
+        os.environ["DCC_MCP_HOME"] = folder
         market = sources.Market([sources.named(folder)])
-        print(f"read the catalog: {timed(market.search, ''):.0f} ms")
-    print(f"build the index: {timed(market.search, 'first'):.0f} ms")
-    times = [timed(market.search, query, dcc) for query in QUERIES for dcc in (None, "maya") for _ in range(20)]
-    p99 = statistics.quantiles(times, n=100)[-1]
-    print(f"search: median {statistics.median(times):.1f} ms, p99 {p99:.1f} ms, slowest {max(times):.1f} ms")
+        print(f"read and index the catalog: {timed(market.search, 'first'):.0f} ms")
+        times = [timed(market.search, query, dcc) for query in QUERIES for dcc in (None, "maya") for _ in range(20)]
+        p99 = statistics.quantiles(times, n=100)[-1]
+        print(f"search: median {statistics.median(times):.1f} ms, p99 {p99:.1f} ms, slowest {max(times):.1f} ms")
+        Path(folder, "daemon", "marketplace.index").unlink()
+        first, *later = [command_cpu("marketplace", "search", query, "--source", folder) for query in QUERIES]
+        print(f"the command's CPU: first {first:.0f} ms, then median {statistics.median(later):.0f} ms")
+
+
+def command_cpu(*arguments):
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([Path(sys.executable).with_name("dcc-mcp-cli"), *arguments], check=True, capture_output=True)
+    return (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) * 1000
 
 
 def timed(work, *arguments):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import ssl
 import subprocess
 import threading
 import zipfile
@@ -28,6 +29,17 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+def install_as_dcc_mcp_core(root, name, skills, **row):
+    """A bundle as dcc-mcp-cli 0.20.49 leaves it."""
+    record = root / "installed.json"
+    rows = json.loads(record.read_text())["packages"] if record.exists() else []
+    for each in skills:
+        write(root / "maya" / each, skill(each))
+    listed = write(root / "maya" / ".packages" / name, {"installed-skills.json": json.dumps({"skills": skills})})
+    row |= {"name": name, "dcc": "maya", "version": "1.0.0", "path": str(listed), "install_ref": None}
+    record.write_text(json.dumps({"packages": [*rows, row]}))
 
 
 def files_in(folder):
@@ -62,6 +74,7 @@ class Shop:
     def __init__(self, folder):
         folder.mkdir()
         self.folder, self.catalog, self.entries, self.requests = folder, folder / "marketplace.json", {}, []
+        self.moved_to = None  # The address to which the server redirects what lies under /moved.
 
     def list(self, name="rig-tools", version="1.0.0", **fields):
         self.entries[name] = {"name": name, "description": "Rigs.", "version": version, "dcc": ["maya"], **fields}
@@ -78,10 +91,19 @@ class Shop:
         self.list(name, version, source=self.zip(files or skill(name, version)) | dict(how), **fields)
 
     @contextmanager
-    def served(self):
-        requests = self.requests
+    def served(self, authority=None):
+        """With an `authority`, over HTTPS."""
+        shop, requests = self, self.requests
 
         class Handler(SimpleHTTPRequestHandler):
+            def send_head(self):
+                if not self.path.startswith("/moved/"):
+                    return super().send_head()
+                self.send_response(302)
+                self.send_header("Location", shop.moved_to + self.path.removeprefix("/moved"))
+                self.send_header("Content-Length", "0")
+                return self.end_headers()
+
             def log_request(self, *_):
                 requests.append((self.path, self.headers["Authorization"]))
 
@@ -89,8 +111,12 @@ class Shop:
                 pass
 
         with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=self.folder)) as server:
+            if authority:
+                tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                authority.issue_cert("127.0.0.1").configure_cert(tls)
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             try:
-                yield f"http://127.0.0.1:{server.server_port}"
+                yield f"{'https' if authority else 'http'}://127.0.0.1:{server.server_port}"
             finally:
                 server.shutdown()

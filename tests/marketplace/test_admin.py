@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from admin_page.browser import chromium, visit
-from marketplace.shop import Shop, write
+from marketplace.shop import Shop, files_in, write
+from remote.support import Guest
 
 API = "/admin/api/marketplace"
 
@@ -30,6 +31,29 @@ def test_policy_refuses_an_install(stack, shop, switch):
     assert (status, answer["error"]["kind"]) == (403, "policy-denied")
     assert stack.request("GET", f"{API}/installed")[1]["packages"] == []
     assert stack.request("GET", f"{API}/catalog?q=renders")[1]["entries"][0]["name"] == "farm"
+
+
+def test_only_an_admin_token_that_may_write_changes_anything(stack, shop):
+    stack.start_daemon(DCC_MCP_MARKETPLACE_SOURCES=str(shop.catalog))
+    assert Guest(stack, "whole", "tools", "admin").ok("POST", f"{API}/install", {"name": "rig-tools"})["success"]
+    shop.offer(version="2.0.0", dcc=["python"])
+    before = files_in(stack.home / "marketplace")
+    asks = {
+        "install": {"name": "farm", "dcc": "maya"},
+        "update": {"all": True},
+        "uninstall": {"name": "rig-tools"},
+        "sources": {"source": str(shop.catalog)},
+    }
+    for guest, reading in [
+        (Guest(stack, "tools"), 403),
+        (Guest(stack, "reader", "tools", "admin", read_only=True), 200),
+        (Guest(stack, "maya", dcc_types=["maya"]), 403),
+    ]:
+        for prefix in (API, "/v1/debug/marketplace"):
+            assert guest.request("GET", f"{prefix}/installed")[0] == reading, guest.name
+            for action, body in asks.items():
+                assert guest.request("POST", f"{prefix}/{action}", body)[0] == 403, (guest.name, action)
+    assert files_in(stack.home / "marketplace") == before
 
 
 def test_a_user_adds_a_source_then_installs_updates_and_removes_a_package(stack, shop):

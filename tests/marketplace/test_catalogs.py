@@ -2,11 +2,12 @@ import json
 import stat
 
 import pytest
+import trustme
 
 from dcc_bridges.admin import marketplace as admin
 from dcc_bus.errors import BusError
-from dcc_skills.marketplace import catalog, sources
-from marketplace.shop import Shop, files_in, seen
+from dcc_skills.marketplace import catalog, listing, sources
+from marketplace.shop import Shop, commit, files_in, git, seen, skill
 
 YAML = """version: "1"
 entries:
@@ -98,6 +99,54 @@ def test_search_ranks_filters_and_removes_namesakes_before_the_limit(market, sho
     assert market("inspect", "farm")["entry"] == shop.entries["farm"]
     market("remove", other.folder)
     assert len(market("list")["sources"]) == 1
+
+
+def test_a_kept_index_is_used_only_while_it_is_whole_and_its_catalogs_are_unchanged(market, shop, home, monkeypatch):
+    def versions():
+        listing.of.cache_clear()  # As in a new process.
+        return [hit["version"] for hit in market("search", "rigs")["hits"]]
+
+    shop.list()
+    assert versions() == ["1.0.0"]
+    with monkeypatch.context() as patch:
+        patch.delattr(catalog, "parse")
+        assert versions() == ["1.0.0"]
+    shop.list(version="2.0.0")
+    assert versions() == ["2.0.0"]
+    kept = home / "daemon" / "marketplace.index"
+    kept.write_bytes(kept.read_bytes()[:100])
+    assert versions() == ["2.0.0"]
+    kept.unlink()
+    kept.mkdir()  # So that it cannot be written.
+    assert versions() == ["2.0.0"]
+    shop.catalog.write_text("{")
+    market("search", "rigs", fails="invalid JSON")
+
+
+def test_https_needs_a_trusted_certificate_and_never_turns_into_http(market, shop, tmp_path, monkeypatch):
+    authority, secure = trustme.CA(), Shop(tmp_path / "secure")
+    secure.offer()
+    shop.offer()
+    for each in (shop, secure):
+        commit(each.folder / "repo", skill())
+        git(each.folder / "repo", "update-server-info")
+    with secure.served(authority) as url, shop.served() as plain:
+        market("add", f"{url}/marketplace.json", fails="CERTIFICATE_VERIFY_FAILED")
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        for variable in ("SSL_CERT_FILE", "GIT_SSL_CAINFO"):
+            monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+        secure.moved_to = url
+        market("install", "rig-tools", "--source", f"{url}/moved/marketplace.json")
+        market("add-repo", f"{url}/moved/repo/.git", "--list")
+        secure.moved_to = plain
+        market("add", f"{url}/moved/marketplace.json", fails="less safe")
+        market("add-repo", f"{url}/moved/repo/.git", "--list", fails="git cannot fetch")
+        assert shop.requests == []
+
+        shop.moved_to, secure.requests[:] = url, []
+        market("add", f"{plain.replace('//', '//ann:hunter2@')}/moved/marketplace.json")
+        assert secure.requests == [("/marketplace.json", None)]
+    assert seen() == {"rig-tools": "1.0.0"}
 
 
 def test_a_broken_source_spoils_no_search_but_lets_no_later_one_install(market, shop, tmp_path):

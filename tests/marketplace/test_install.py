@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import json
 import os
 import stat
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dcc_skills import pack_archive
-from marketplace.shop import Shop, commit, files_in, git, seen, skill, write
+from marketplace.shop import Shop, commit, files_in, git, install_as_dcc_mcp_core, seen, skill, write
 
 LINK = zipfile.ZipInfo("link")
 LINK.external_attr = stat.S_IFLNK << 16
@@ -92,6 +94,12 @@ def test_a_bundle_for_several_hosts_is_installed_once_with_the_chosen_skills(mar
     assert market("install", "plugin")["skills"] == ["d"]
 
 
+def test_an_entry_for_another_kind_of_application_is_not_for_every_dcc(market, shop):
+    shop.offer(dcc=[], targets=[{"kind": "application", "id": "word"}])
+    assert market("search", "--dcc", "maya")["total"] == 0
+    assert (market("install", "rig-tools")["dcc"], seen()) == ("word", {})
+
+
 def test_dependencies_come_first_and_all_or_nothing(market, shop):
     shop.offer(
         "top", requires={"skills": ["left", "inner", "media"], "env": ["ABSENT_KEY"], "bins": ["absent-program"]}
@@ -132,6 +140,10 @@ def test_an_edit_saved_into_the_version_before_is_kept_too(market, shop):
     market("update", "--all")
     write(old, {"late.py": ""})
     market("uninstall", "rig-tools", fails="late.py")
+    old = Path(market("list-installed")["packages"][0]["path"])
+    market("install", "rig-tools", "--force")
+    write(old, {"later.py": ""})
+    market("uninstall", "rig-tools", fails="later.py")
 
 
 def test_a_package_is_updated_only_from_its_own_catalog(market, shop, tmp_path):
@@ -167,6 +179,35 @@ def test_what_dcc_mcp_core_installed_is_listed_updated_and_removed(market, shop,
     assert json.loads((root / "installed.json").read_text())["packages"] == rows[2:]
     write(root, {"installed.json": '{"packages": [{"name": "a"}]}'})
     market("install", "rig-tools", fails="packages[0]: `dcc`")
+
+
+def test_a_bundle_of_dcc_mcp_core_is_listed_updated_and_removed(market, shop, home):
+    root = home / "marketplace"
+    install_as_dcc_mcp_core(root, "set", ["a", "b"], source_url=str(shop.catalog))
+    install_as_dcc_mcp_core(root, "old", ["c", "d"])
+    write(root / "maya/.packages/old", {"installed-skills.json": json.dumps({"skills": ["c", "d", "..", "../maya/a"]})})
+    shop.offer("set", "2.0.0", skill("a", "2.0.0", "skills/a/") | {"README.md": ""})
+    assert [row["skills"] for row in market("list-installed")["packages"]] == [["a", "b"], ["c", "d"]]
+    market("uninstall", "old", fails="may hold local edits")
+    market("uninstall", "old", "--force")
+    assert seen() == {"a": "1.0.0", "b": "1.0.0"}
+    market("update", "set", "--force")
+    assert seen() == {"a": "2.0.0"}
+    market("uninstall", "set")
+    assert list(files_in(root)) == [root / "installed.json"]
+
+
+@pytest.mark.parametrize("edit", [None, "adapter/a/SKILL.md", "adapter/mine.py"])
+def test_a_pack_without_our_sums_is_compared_with_its_wheels(market, home, edit):
+    files = skill("a", under="adapter/a/") | {"adapter/.DS_Store": "", "adapter/empty.py": ""}
+    sums = {name: base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()) for name, text in files.items()}
+    record = "".join(f"{name},sha256={digest.decode().rstrip('=')},1\r\n" for name, digest in sums.items())
+    place = home / "marketplace" / "maya" / "adapter"
+    write(place / "pack-0123abcd", files | {"a.dist-info/RECORD": f"{record}a.dist-info/RECORD,,\r\n"})
+    fields = {"folder": "pack-0123abcd", "version": "1", "sha256": "0" * 64, "skills": ["adapter/a"], "packages": []}
+    write(place, {"pack.json": json.dumps(fields)} | ({f"pack-0123abcd/{edit}": "# Mine"} if edit else {}))
+    market("uninstall", "adapter", fails=edit)
+    assert place.exists() == bool(edit)
 
 
 def test_a_repository_is_installed_at_one_commit_and_none_of_it_runs(market, shop, tmp_path):

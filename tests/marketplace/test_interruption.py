@@ -1,7 +1,6 @@
 """Real processes, killed with SIGKILL or run at once."""
 
 import itertools
-import json
 import shutil
 import signal
 import subprocess
@@ -10,7 +9,7 @@ import sys
 import pytest
 
 from harness import BIN
-from marketplace.shop import Shop, files_in, seen, skill, write
+from marketplace.shop import Shop, files_in, install_as_dcc_mcp_core, seen
 
 # For each number on its input it forks a command, which is killed before its change to the disk of that number.
 KILLER = """
@@ -40,8 +39,7 @@ for line in sys.stdin:
 def test_a_kill_at_any_step_leaves_the_old_or_the_new_version(market, shop, home, tmp_path, case):
     root = home / "marketplace"
     if case == "take over":
-        write(root / "maya" / "rig-tools", skill())
-        write(root, {"installed.json": json.dumps({"packages": [{"name": "rig-tools", "dcc": "maya"}]})})
+        install_as_dcc_mcp_core(root, "rig-tools", ["rig-tools", "extra"])
     else:
         shop.offer()
         market("install", "rig-tools")

@@ -153,6 +153,7 @@ def _entry(node: Node) -> Entry:
             raise node.error(f"`{key}` is missing")
     targets = [Fields(target, "an item of `targets`") for target in _items(fields, "targets")]
     hosts = [*fields.names("dcc"), *(target.text("id") for target in targets if target.text("kind").lower() == "dcc")]
+    hosts = hosts or [target.text("id") for target in targets]  # What is for Word alone is not for every DCC.
     requires = Fields(fields.get("requires"), "`requires`")
     return Entry(
         name=fields.text("name"),

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 from packaging.utils import canonicalize_name
@@ -18,10 +18,6 @@ from dcc_skills import pack_install
 from dcc_skills.marketplace import catalog, state
 from dcc_skills.marketplace.catalog import Entry
 from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path, masked
-from dcc_skills.model import Skill
-
-if TYPE_CHECKING:
-    from dcc_skills.search import Index
 
 _ON_GITHUB = "https://raw.githubusercontent.com/{}/main/marketplace.json"
 PUBLIC = _ON_GITHUB.format("dcc-mcp/marketplace")
@@ -34,6 +30,14 @@ class Source(NamedTuple):
 
     def row(self) -> dict[str, Any]:
         return {"name": masked(self.name), "url": masked(self.url), "origin": self.origin}
+
+    def read(self) -> tuple[str, bytes]:
+        """Its address as it may be shown, and its content."""
+        if not is_web(self.url):
+            return self.url, catalog.content_of(Path(self.url))
+        content = io.BytesIO()
+        download(self.url, content, catalog.MAX_BYTES)
+        return masked(self.url), content.getvalue()
 
     def resolve(self, url: str) -> str:
         """An entry's `url` as an address or an absolute path. A web server's catalog reaches no file of the user's."""
@@ -49,11 +53,6 @@ class Source(NamedTuple):
 class Offer(NamedTuple):
     entry: Entry
     source: Source
-
-    def row(self) -> dict[str, Any]:
-        fields = {key: getattr(self.entry, key) for key in ("name", "version", "description", "category")}
-        lists = {"dcc": list(self.entry.dcc), "tags": list(self.entry.tags)}
-        return fields | lists | {"source": masked(self.source.url)}
 
     def details(self) -> dict[str, Any]:
         return {"entry": _without_secrets(self.entry.written), "source": self.source.row()}
@@ -116,11 +115,7 @@ def remove(text: str) -> Source:
 
 
 def entries(source: Source) -> tuple[Entry, ...]:
-    if not is_web(source.url):
-        return _parsed(catalog.content_of(Path(source.url)), source.url)
-    content = io.BytesIO()
-    download(source.url, content, catalog.MAX_BYTES)
-    return _parsed(content.getvalue(), masked(source.url))
+    return _parsed(*source.read())
 
 
 class Market:
@@ -130,7 +125,6 @@ class Market:
         self.sources = sources
         self.problems: list[str] = []  # Of the sources that `search` had to leave out.
         self._read: dict[Source, dict[str, Offer]] = {}
-        self._all: list[Offer] | None = None
 
     def offers(self, source: Source) -> dict[str, Offer]:
         if source not in self._read:
@@ -152,46 +146,24 @@ class Market:
         raise BusError("not-found", f"No catalog offers {name}. Sources: {read}.")
 
     def search(self, query: str, dcc: str | None = None, limit: int = 25) -> dict[str, Any]:
-        offers, among = self._everything(), None
-        if dcc:
-            hosts = {catalog.dcc_name(dcc), "any"}
-            among = [at for at, (entry, _) in enumerate(offers) if not entry.dcc or not hosts.isdisjoint(entry.dcc)]
-        if query.strip():
-            total, matches = _index(tuple(offer.entry for offer in offers)).search(query, among=among, limit=limit)
-            hits = [match.position for match in matches]
-        else:
-            hits = list(range(len(offers))) if among is None else among
-            total = len(hits)
-        return {"total": total, "hits": [offers[at].row() for at in hits[:limit]], "problems": self.problems}
+        from dcc_skills.marketplace import listing
 
-    def _everything(self) -> list[Offer]:
-        if self._all is None:
-            found: dict[str, Offer] = {}
-            for source in self.sources:
-                try:
-                    found |= {name: offer for name, offer in self.offers(source).items() if name not in found}
-                except BusError as error:
-                    self.problems.append(error.message)
-                    if len(self.problems) == len(self.sources):
-                        raise BusError(error.kind, "\n".join(self.problems)) from None
-            self._all = list(found.values())
-        return self._all
+        catalogs, errors = [], []
+        for source in self.sources:
+            try:
+                catalogs.append(source.read())
+            except BusError as error:
+                errors.append(error)
+        listed = listing.of(tuple(catalogs))
+        self.problems = [error.message for error in errors] + listed.flaws
+        if self.problems and len(self.problems) == len(self.sources):
+            raise BusError(errors[0].kind if errors else "invalid-params", "\n".join(self.problems))
+        return listed.search(query, dcc, limit) | {"problems": self.problems}
 
 
-@lru_cache(maxsize=8)  # So that the admin page's next search finds its index.
-def _parsed(content: bytes, origin: str) -> tuple[Entry, ...]:
+@lru_cache(maxsize=8)  # The admin page looks for updates each minute.
+def _parsed(origin: str, content: bytes) -> tuple[Entry, ...]:
     return tuple(catalog.parse(content, origin))
-
-
-@lru_cache(maxsize=1)
-def _index(every: tuple[Entry, ...]) -> "Index":
-    from dcc_skills.search import Index, skill_document
-
-    def skill(entry: Entry) -> Skill:
-        tags = (*entry.tags, entry.category, *entry.skills)
-        return Skill(entry.name, entry.description, dcc=" ".join(entry.dcc), tags=tags)
-
-    return Index([skill_document(skill(entry)) for entry in every])
 
 
 def _without_secrets(value: Any) -> Any:

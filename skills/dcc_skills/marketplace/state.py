@@ -27,14 +27,25 @@ def installed(dcc: str | None = None) -> list[Pack]:
 
 
 def foreign() -> list[Pack]:
-    """What dcc-mcp-core installed. A row's `path` is never trusted: its folder is looked for in ours."""
-    found = []
-    for row in read(_file(), "packages", ("name", "dcc"))["packages"]:
-        folder = packs.marketplace_dir() / row["dcc"] / row["name"]
-        if all(map(_is_one_name, (row["dcc"], row["name"]))) and folder.is_dir():
+    """What dcc-mcp-core installed. A row's `path` is never trusted: its folder is looked for in ours.
+
+    It puts a bundle's skills beside the other packages, and lists them in a folder under `.packages`.
+    """
+    rows, found = read(_file(), "packages", ("name", "dcc"))["packages"], []
+    taken = {(row["dcc"], row["name"]) for row in rows}
+    for row in rows:
+        dcc, name = row["dcc"], row["name"]
+        if not _is_one_name(dcc) or not _is_one_name(name):
+            continue
+        folder, skills = packs.marketplace_dir() / dcc / name, [f"../{name}"]
+        if (listed := folder.parent / ".packages" / name / "installed-skills.json").is_file():
+            names = filter(_is_one_name, map(str, read(listed, "skills", ())["skills"]))
+            folder = listed.parent
+            skills = [f"../../{each}" for each in names if each == name or (dcc, each) not in taken]
+        if folder.is_dir():
             origin = {key: str(row.get(key) or "") for key in _ORIGIN} | {"installed_at_ms": row.get("installed_at_ms")}
-            name, version = canonicalize_name(row["name"]), str(row.get("version") or "")
-            found.append(Pack(name, version, row["dcc"], "", str(folder), [], [], origin))
+            version = str(row.get("version") or "")
+            found.append(Pack(canonicalize_name(name), version, dcc, "", str(folder), skills, [], origin))
     return found
 
 
@@ -58,13 +69,13 @@ def read(path: Path, key: str, required: tuple[str, ...]) -> dict[str, Any]:
 
 
 def write(path: Path, content: object, drafts: Path | None = None, mode: int = 0o666) -> None:
-    """Replace a file in one step. Anything but text is written as JSON."""
-    text = content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    """Replace a file in one step. Anything but text or bytes is written as JSON."""
+    text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = (drafts or path.parent) / f".{path.name}.{secrets.token_hex(4)}"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text.encode("utf-8", "backslashreplace"))
+            file.write(text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -120,6 +120,8 @@ def _git(arguments: tuple[str, ...], work: Path, url: str, progress: Progress | 
 
     environment = {name: value for name, value in os.environ.items() if not _GIT_PLACES.fullmatch(name)}
     allowed = "https:http:ssh:git" if is_remote(url) else "file"
+    if url.lower().startswith("https:"):  # Git would follow a redirect to HTTP. SSH is for the user's `insteadOf`.
+        allowed = "https:ssh"
     environment |= {"GIT_ALLOW_PROTOCOL": allowed, "GIT_TERMINAL_PROMPT": "0", "GIT_DIR": str(work)}
     command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "fetch.fsckObjects=true", *arguments]
     deadline, pipe = time.monotonic() + TOTAL_SECS, subprocess.PIPE
