@@ -16,10 +16,12 @@ class MacOS(Desktop):
     backend = "macos"
 
     def find_windows(self) -> list[Window]:
-        if not Quartz.CGPreflightScreenCaptureAccess():
+        # macOS asks the artist once. Until a program has asked, System Settings does not list it.
+        if not (Quartz.CGPreflightScreenCaptureAccess() or Quartz.CGRequestScreenCaptureAccess()):
             raise unreadable("Allow Screen Recording, in System Settings, for the program that starts the daemon.")
         listed = Quartz.CGWindowListCopyWindowInfo(Quartz.kCGWindowListOptionOnScreenOnly, Quartz.kCGNullWindowID)
         own = [each for each in reversed(listed or ()) if each["kCGWindowOwnerPID"] == self.pid]  # From the back.
+        own = [each for each in own if each["kCGWindowAlpha"]]  # An invisible one would be drawn as black.
         self._titles = {each["kCGWindowNumber"]: str(each.get("kCGWindowName") or "") for each in own}
         return [
             Window(each["kCGWindowNumber"], rect)

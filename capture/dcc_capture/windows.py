@@ -12,7 +12,6 @@ import win32api
 import win32con
 import win32gui
 import win32process
-import win32ui
 from PIL import ImageGrab
 
 from dcc_bus.errors import BusError
@@ -21,10 +20,14 @@ from dcc_capture.desktop import Desktop, Json, Pixels, Rect, Window, extent, loc
 
 PW_CLIENTONLY, PW_RENDERFULLCONTENT = 1, 2
 
-_user32 = ctypes.windll.user32  # type: ignore[attr-defined,unused-ignore]
+MOUSEEVENTF_HWHEEL, WHEEL_DELTA = 0x1000, 120
+
+_user32, _gdi32 = ctypes.windll.user32, ctypes.windll.gdi32  # type: ignore[attr-defined,unused-ignore]
 _ROLES = {"edit": "text_field", "text": "label", "combobox": "combo_box", "radiobutton": "radio_button"}
-_BUTTONS = {"left": "LEFT", "middle": "MIDDLE", "right": "RIGHT"}
+_SWAPPED = {"left": "right", "right": "left"}
 _KEY_NAMES = {"backspace": "back", "pageup": "prior", "pagedown": "next", "ctrl": "control", "alt": "menu"}
+
+_SHARED_WITH_THE_KEYPAD = range(win32con.VK_PRIOR, win32con.VK_DELETE + 1)
 
 
 class Windows(Desktop):
@@ -48,19 +51,20 @@ class Windows(Desktop):
             if kept.getbbox() is None:
                 raise unreadable("It is not responding, and Windows keeps no picture of it.")
             return window.rect, kept.resize(window.rect[2:]).tobytes("raw", "BGRX")
-        screen = win32gui.GetDC(0)
-        source = win32ui.CreateDCFromHandle(screen)
-        canvas, bitmap = source.CreateCompatibleDC(), win32ui.CreateBitmap()
+        # Not through win32ui: it needs MFC, which some builds of pywin32 leave out.
+        screen, pixels = win32gui.GetDC(0), ctypes.create_string_buffer(4 * window.rect.width * window.rect.height)
+        canvas, bitmap = win32gui.CreateCompatibleDC(screen), win32gui.CreateCompatibleBitmap(screen, *window.rect[2:])
         try:
-            bitmap.CreateCompatibleBitmap(source, *window.rect[2:])
-            canvas.SelectObject(bitmap)
-            handles = ctypes.c_void_p(window.handle), ctypes.c_void_p(canvas.GetSafeHdc())
+            win32gui.SelectObject(canvas, bitmap)
+            handles = ctypes.c_void_p(window.handle), ctypes.c_void_p(int(canvas))
             if not _user32.PrintWindow(*handles, PW_CLIENTONLY | PW_RENDERFULLCONTENT):
                 raise unreadable("Windows will not draw its window. It may be running as an administrator.")
-            return window.rect, bitmap.GetBitmapBits(True)
+            if _gdi32.GetBitmapBits(ctypes.c_void_p(int(bitmap)), len(pixels), pixels) != len(pixels):
+                raise unreadable("The display does not have 32 bits a pixel.")
+            return window.rect, pixels.raw
         finally:
-            canvas.DeleteDC()
-            win32gui.DeleteObject(bitmap.GetHandle())
+            win32gui.DeleteDC(canvas)
+            win32gui.DeleteObject(bitmap)
             win32gui.ReleaseDC(0, screen)
 
     def title(self, window: Window) -> str:
@@ -115,7 +119,10 @@ class Windows(Desktop):
                 win32api.SetCursorPos(point)
                 if kind == "scroll":
                     self._require_own(win32gui.GetForegroundWindow(), None)
-                    win32api.mouse_event(win32con.MOUSEEVENTF_WHEEL, 0, 0, -120 * event["by"][1])
+                    across, down = event["by"]
+                    for wheel, notches in ((win32con.MOUSEEVENTF_WHEEL, -down), (MOUSEEVENTF_HWHEEL, across)):
+                        if notches:
+                            _user32.mouse_event(wheel, 0, 0, WHEEL_DELTA * notches, None)
                 elif kind != "move":
                     held = None if kind == "release" else event["button"]
                     _button(event["button"], "UP" if kind == "release" else "DOWN")
@@ -170,30 +177,45 @@ def _describe(name: str, control: Any, whole: Rect) -> Json:
     if _is_off_limits(control):
         return facts | {"denied": True}
     if value := control.GetPattern(uia.PatternId.ValuePattern):
-        facts["value"] = value.Value[:MAX_TEXT]
+        facts["value"] = (value.Value or "")[:MAX_TEXT]
     if toggle := control.GetPattern(uia.PatternId.TogglePattern):
         facts["checked"] = toggle.ToggleState == uia.ToggleState.On
     return facts
 
 
 def _button(name: str, way: str) -> None:
-    win32api.mouse_event(getattr(win32con, f"MOUSEEVENTF_{_BUTTONS[name]}{way}"), 0, 0, 0)
+    if win32api.GetSystemMetrics(win32con.SM_SWAPBUTTON):  # Input names the buttons by their place on the mouse.
+        name = _SWAPPED.get(name, name)
+    win32api.mouse_event(getattr(win32con, f"MOUSEEVENTF_{name.upper()}{way}"), 0, 0, 0)
 
 
 def _strike(key: str, modifiers: list[str]) -> None:
-    if len(key) == 1 and not modifiers:
-        uia.SendUnicodeChar(key)
-        return
+    """Press real keys where the layout has them, since Blender reads those and not the characters."""
     # These are Windows' own, and would leave the application.
     if "meta" in modifiers or (modifiers and key == "Escape") or ("alt" in modifiers and key in ("Tab", "Space")):
         raise BusError("outside_window", "That shortcut belongs to Windows.")
-    codes = [
-        win32api.VkKeyScan(name) & 0xFF
-        if len(name) == 1
-        else getattr(win32con, f"VK_{_KEY_NAMES.get(name.lower(), name).upper()}")
-        for name in (*modifiers, key)
-    ]
-    for code in codes:
-        win32api.keybd_event(code, 0, 0, 0)
-    for code in reversed(codes):
-        win32api.keybd_event(code, 0, win32con.KEYEVENTF_KEYUP, 0)
+    pressed = _keys_for(key, is_text=not modifiers) if len(key) == 1 else [_code(key)]
+    if not pressed and modifiers:
+        raise BusError("unsupported_action", "The keyboard's layout lacks that key.")
+    if not pressed:
+        for unit in memoryview(key.encode("utf-16-le")).cast("H"):
+            uia.SendUnicodeChar(chr(unit))
+    codes = list(dict.fromkeys([*map(_code, modifiers), *pressed]))
+    for way, order in ((0, codes), (win32con.KEYEVENTF_KEYUP, codes[::-1])):
+        for code in order:
+            extended = win32con.KEYEVENTF_EXTENDEDKEY if code in _SHARED_WITH_THE_KEYPAD else 0
+            win32api.keybd_event(code, _user32.MapVirtualKeyW(code, 0), way | extended, 0)
+
+
+def _code(name: str) -> int:
+    return int(getattr(win32con, f"VK_{_KEY_NAMES.get(name.lower(), name).upper()}"))
+
+
+def _keys_for(character: str, is_text: bool) -> list[int]:
+    """Return a key, after Shift if it needs that; nothing if it needs more, or its key may wait for an accent."""
+    held, code = divmod(_user32.VkKeyScanW(ord(character)) & 0xFFFF, 256) if ord(character) < 0x10000 else (255, 0)
+    if held > 1 or _user32.MapVirtualKeyW(code, 2) < 0:
+        return []
+    if is_text and character.isalpha() and win32api.GetKeyState(win32con.VK_CAPITAL) & 1:
+        held = not held
+    return [win32con.VK_SHIFT, code] if held else [code]

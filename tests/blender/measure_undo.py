@@ -4,14 +4,16 @@ import gc
 import itertools
 import statistics
 import time
+from types import SimpleNamespace
 
 import bpy
 
-from dcc_nodes.host import blender_changes
+from dcc_nodes.host import blender_changes, context
 from dcc_nodes.host.blender import Blender
 from dcc_nodes.host.node import TOOL_GC_THRESHOLD
 
 gc.set_threshold(TOOL_GC_THRESHOLD)  # As during a call.
+context.current.set(SimpleNamespace(method="run"))
 blender = Blender()
 undo = blender.undo
 labels = (f"Agent: measure #{number}" for number in itertools.count())

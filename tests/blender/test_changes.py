@@ -29,6 +29,14 @@ def test_a_scripts_result_says_what_it_did(blender):
         assert blender.call(PYTHON, code=f"objects = bpy.data.objects; {code}")["changes"] == changes, code
 
 
+def test_a_scripts_add_is_told_without_waiting_for_the_scene_to_be_evaluated(blender):
+    """An evaluation is what would bring the child along, and into the list."""
+    blender.by_hand("objects['Light'].parent = objects['Cube']")
+    code = "o = bpy.data.objects; bpy.context.scene.collection.objects.link(o.new('New', None)); o['Cube'].scale.x = 2"
+    changes = blender.call(PYTHON, code=code)["changes"]
+    assert changes == {"added": {"objects": ["New"]}, "changed": {"objects": ["Cube"]}}
+
+
 def test_the_artists_earlier_edit_is_not_counted_and_a_read_has_no_changes(blender):
     blender.by_hand("objects['Cube'].location.x = 1")
     assert blender.call(PYTHON, code="1")["changes"] == {}

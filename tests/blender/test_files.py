@@ -4,6 +4,7 @@ import base64
 import io
 
 import pytest
+import zstandard
 from PIL import Image
 from pytest import approx
 
@@ -101,6 +102,9 @@ def test_work_that_made_no_undo_step_is_not_discarded(blender, tmp_path, edit, a
 def test_a_file_that_cannot_be_opened_or_imported_leaves_the_scene_as_it_is(blender, tmp_path):
     (tmp_path / "new.blend").write_bytes(b"BLENDER-v900")
     assert "could crash" in blender.refusal("open_scene", path=str(tmp_path / "new.blend"))
+    if blender.kind == "module":  # Debian's Blender has no zstandard.
+        (tmp_path / "new.blend").write_bytes(zstandard.compress(b"BLENDER17-01v0900"))
+        assert "could crash" in blender.refusal("open_scene", path=str(tmp_path / "new.blend"))
     assert "no file" in blender.refusal("open_scene", path=str(tmp_path / "missing.blend"))
     for ending in ("blend", "fbx", "obj", "glb", "usd", "abc"):
         (tmp_path / f"bad.{ending}").write_text("Not a model.")

@@ -171,14 +171,21 @@ def test_a_render_shows_the_scene_and_disturbs_neither_settings_nor_undo(rendere
 
 
 def test_a_render_does_not_run_the_compositors_file_outputs(renderer, tmp_path):
-    renderer.by_hand(
-        "scene.use_nodes = True; tree = scene.node_tree\n"
-        f"node = tree.nodes.new('CompositorNodeOutputFile'); node.base_path = {str(tmp_path)!r}\n"
-        "tree.links.new(tree.nodes['Render Layers'].outputs[0], node.inputs[0])"
-    )
+    if renderer.read("bpy.app.version[0]") < 5:
+        tree = "scene.node_tree"
+        renderer.by_hand(f"""scene.use_nodes = True; tree = {tree}
+node = tree.nodes.new('CompositorNodeOutputFile'); node.base_path = {str(tmp_path)!r}
+tree.links.new(tree.nodes['Render Layers'].outputs[0], node.inputs[0])""")
+    else:
+        tree = "scene.compositing_node_group"
+        renderer.by_hand(f"""tree = {tree} = bpy.data.node_groups.new('Compositor', 'CompositorNodeTree')
+node = tree.nodes.new('CompositorNodeOutputFile'); node.directory = {str(tmp_path)!r}
+node.file_output_items.new('RGBA', 'Image')
+tree.links.new(tree.nodes.new('CompositorNodeRLayers').outputs[0], node.inputs[0])""")
     renderer.call(RENDER, **SMALL)
     assert not list(tmp_path.iterdir())
-    assert not renderer.read("scene.node_tree.nodes['File Output'].mute")
+    assert not renderer.read(f"{tree}.nodes['File Output'].mute")
+    assert renderer.read(f"{tree}.nodes['Render Layers'].scene == scene")
 
 
 def test_a_render_without_a_camera_says_what_to_do(blender):

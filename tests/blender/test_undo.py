@@ -11,9 +11,11 @@ pytestmark = pytest.mark.module_only
 SPHERE = "blender_primitives__create_sphere"
 MOVE = "blender_objects__set_transform"
 STEP_NAMES = "from dcc_nodes.host.blender_undo import BlenderUndo; result = [s.name for s in BlenderUndo()._applied()]"
+NODE = "bpy.data.materials['Material'].node_tree.nodes[0]"
 UNRECORDED_EDITS = {
     "transform": ("objects['Cube'].location.x = 5", "objects['Cube'].location.x == 5"),
     "custom property": ("objects['Cube']['rig'] = {'ik': [1, 2]}", "'rig' in objects['Cube']"),
+    "node property": (f"{NODE}['note'] = 1", f"'note' in {NODE}"),
     "unused material": ("bpy.data.materials.new('Spare')", "'Spare' in bpy.data.materials"),
 }
 
@@ -116,6 +118,39 @@ def test_undo_refuses_to_lose_what_a_script_wrote_to_a_text(blender):
     blender.script("bpy.data.texts.new('Notes')")
     blender.by_hand("bpy.data.texts['Notes'].write('Keep this.')")
     assert "without an undo step" in blender.refusal("undo")
+
+
+def test_undo_refuses_to_lose_what_a_script_painted_on_the_agents_image(blender):
+    blender.script("bpy.data.images.new('Mask', 2, 2)")
+    blender.by_hand("bpy.data.images['Mask'].pixels[0] = 1")
+    assert "without an undo step" in blender.refusal("undo")
+
+
+def test_undo_refuses_to_lose_a_scripts_input_to_geometry_nodes(blender):
+    modifier = "bpy.data.objects['Cube'].modifiers['GeometryNodes']"
+    blender.script(f"""bpy.ops.node.new_geometry_nodes_modifier(); group = {modifier}.node_group
+if hasattr(group, 'interface'):
+    group.interface.new_socket('Size', socket_type='NodeSocketFloat')
+else:
+    group.inputs.new('NodeSocketFloat', 'Size')""")
+    blender.by_hand(f"""modifier = {modifier}
+if hasattr(modifier, 'properties'):
+    modifier.properties.inputs.Socket_2.value = 3
+else:
+    modifier[list(modifier.keys())[0]] = 3.0""")
+    assert "without an undo step" in blender.refusal("undo")
+
+
+@pytest.mark.everywhere
+def test_undo_takes_back_the_agents_change_of_frame_and_nobody_elses(blender):
+    blender.call(SPHERE, name="A")
+    blender.by_hand("scene.frame_set(5)")
+    blender.call("set_current_frame", frame=9)
+    blender.call("undo")
+    assert blender.read("scene.frame_current") == 5
+    blender.by_hand("scene.frame_set(7)")
+    blender.call("undo")
+    assert (blender.added(), blender.read("scene.frame_current")) == (set(), 7)
 
 
 @pytest.mark.parametrize("kind", UNRECORDED_EDITS)

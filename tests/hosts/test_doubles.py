@@ -122,6 +122,17 @@ def test_unreal_names_its_level_and_takes_its_callback_away(start):
     wait_for(lambda: dcc.host.row() is None, "its row to go")
 
 
+def test_an_unreal_without_a_level_editor_still_names_its_level():
+    code = "import stage, unreal; stage.path = '/Game/Town'"
+    assert detected(code, then="print(app.state()['scene'])", DOUBLE_WINDOW="0") == ["/Game/Town"]
+
+
+def test_a_hython_that_records_nothing_claims_no_undo(start):
+    dcc = start("houdini", "none", first="stage.recording = False; hou.undos.areEnabled = lambda: True")
+    add(dcc, "a")
+    assert "may record none" in dcc.refusal("undo")
+
+
 def detected(code, python=sys.executable, then="print(app.name, app.version)", **env):
     code = f"import sys; {code}; from dcc_nodes.host.detect import detect; app = detect(); {then}"
     settings = os.environ | {"PYTHONPATH": PATH} | env

@@ -76,7 +76,7 @@ def test_an_atomic_batch_is_rolled_back_and_does_not_start_while_undo_is_off(win
     window.ok("create_cube", name="c")
     assert "Undo is off" in refused(window)
     window.by_hand("cmds.undoInfo(state=True)")
-    assert "while undo was off" in refused(window)
+    assert "not recorded in full. Undo is off" in refused(window)
 
 
 def test_a_chunk_that_a_script_leaves_open_is_closed(window):
@@ -88,9 +88,10 @@ def test_a_chunk_that_a_script_leaves_open_is_closed(window):
 def test_a_chunk_of_somebody_elses_stays_open(window):
     window.by_hand("cmds.undoInfo(openChunk=True, chunkName='preview')")
     window.ok("create_cube")
+    assert atomic(window, "cmds.polyCube(name='a')")["error"]["kind"] == "undo-unsupported"
     assert window.by_hand("state.undo.depth") == 1
     window.by_hand("cmds.undoInfo(closeChunk=True)")
-    assert "something else had open" in refused(window)
+    assert "Something else has an undo chunk open" in refused(window)
 
 
 def test_a_new_scene_is_not_said_to_be_undone(window):

@@ -15,6 +15,16 @@ class UndoRefused(Exception):
     """The application will not undo the steps, and has changed nothing. The message says why."""
 
 
+def refuse_later_work(names: list[str]) -> None:
+    """Refuse if there are any of these steps, which lie above an agent's."""
+    if names:
+        listed = ", ".join(repr(name[:60]) for name in names[-5:])
+        raise UndoRefused(
+            f"Later work that is not part of these steps would be undone too: {listed}. "
+            "Make a new edit instead, or ask the artist to undo."
+        )
+
+
 class Undo:
     """An application's undo history. Every method runs on the main thread, and every label is unique."""
 

@@ -1,6 +1,6 @@
 """Says what an editing call added, removed, renamed and changed in Blender.
 
-The first three come from the lists of data-blocks. What changed comes from the dependency graph, which has to be
+The first three come from the lists of data-blocks. What changed comes from the dependency graph, which may have to be
 evaluated to tell. That can take far longer than the edit, so a tool may `note` its changes and `vouch` for them.
 """
 
@@ -34,13 +34,18 @@ class Recording:
         self._before = _listing()
         self._facts = _unreported(self._before)
         self._updated: list[Any] = []
+        self._began = blender_watch.updates.count, bpy.context.view_layer
         Recording.latest, blender_watch.updates.reader = self, self._read_updates
 
     def finish(self) -> dict[str, Any]:
-        if not self.vouched:
-            bpy.context.view_layer.update()
-        Recording.latest = blender_watch.updates.reader = None
         listing, touched = _listing(), set(map(id, self.noted))
+        if not self.vouched:
+            if self._tags_are_readable(listing):
+                self._read_updates(bpy.context.view_layer.depsgraph)
+            else:
+                bpy.context.view_layer.update()
+                listing = _listing()  # An add-on's handler may have added or removed some.
+        Recording.latest = blender_watch.updates.reader = None
         if not self.vouched:
             facts = _unreported(listing)
             touched.update(map(id, self._updated))
@@ -52,6 +57,16 @@ class Recording:
                     if names:
                         changes.setdefault(heading, {})[kind] = bounded(names)
         return changes
+
+    def _tags_are_readable(self, listing: list[Blocks]) -> bool:
+        """Until it is evaluated, the graph lists what was edited, but it also still points to what has been freed."""
+        is_alone = self.work is not None and self.work.method == "run"  # A step begins with an evaluation.
+        if not is_alone or self._began != (blender_watch.updates.count, bpy.context.view_layer):
+            return False
+        return bpy.context.view_layer.depsgraph is not None and all(
+            before == after or set(map(id, map(_block, before))).issubset(map(id, map(_block, after)))
+            for before, after in zip(self._before, listing)
+        )
 
     def _read_updates(self, graph: Any) -> None:
         if self.vouched or context.current.get() is not self.work:

@@ -17,11 +17,11 @@ from typing import Any, Callable, NamedTuple
 
 import bpy
 
-from dcc_nodes.host.application import Undo, UndoRefused
+from dcc_nodes.host.application import Undo, UndoRefused, refuse_later_work
 from dcc_nodes.host.blender_watch import Watch, listen, unobserved
 
 _LONGEST_HISTORY = 256  # The most that Blender's preferences allow.
-_WHOLE_FILE = "Global Undo"  # Other kinds of step hold only what their mode edits.
+_WHOLE_FILE = ("Global Undo", "GLOBAL_UNDO")  # Other kinds of step hold only what their mode edits.
 _STEP_COUNT = re.compile(r"Undo (\d+) Steps")
 _STEP = re.compile(r"^\[(.)..(.)\] +\d+ .*?type='(.*?)', name='(.*)'", re.MULTILINE)
 _PRESENT_STEP = re.compile(r"\n\[\*..[^S]\] .*?name='(.*)'")
@@ -33,7 +33,8 @@ class BlenderUndo(Undo):
         self._watch = Watch()
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (one file for every reading)
         self._began_on: dict[str, str | None] = {}  # For each step pushed here; None if it holds others' work too.
-        self._open: set[str] = set()
+        self._open: dict[str, dict[str, int]] = {}  # With each scene's frame as the step began.
+        self._moved: dict[str, dict[tuple[str, int], int]] = {}  # For a step's scene and last frame, its first.
         self._checkpoints = 0
         self._pushed_last: str | None = None  # Until the next undo or redo.
 
@@ -57,19 +58,22 @@ class BlenderUndo(Undo):
             _push(base)
         self._began_on[label] = base
         self._pushed_last = None
-        self._open.add(label)
+        self._open[label] = _frames()
         if len(self._open) > 1:
             self._disown_open_steps()
 
     def commit(self, label: str) -> None:
-        self._open.discard(label)
+        before = self._open.pop(label, {})
+        self._moved[label] = {(name, frame): before.get(name, frame) for name, frame in _frames().items()}
         _push(label)
         self._pushed_last = label
         self._watch.reset()
         listen(bpy.app.handlers.undo_post, self._after_undo)
         listen(bpy.app.handlers.redo_post, self._after_undo)
         while len(self._began_on) > 2 * _LONGEST_HISTORY:
-            del self._began_on[next(iter(self._began_on))]
+            oldest = next(iter(self._began_on))
+            del self._began_on[oldest]
+            self._moved.pop(oldest, None)
 
     def pause(self) -> None:
         """Note that the artist has Blender until `resume`, perhaps in the middle of a step."""
@@ -90,8 +94,15 @@ class BlenderUndo(Undo):
                 f"The scene has changed since {labels[-1]!r} without an undo step (by a script, a timer or an "
                 "operation still under way), and that change would be lost. Make a new edit instead."
             )
+        # Playing or setting the frame makes no step, so a frame stays unless it is where these steps put it.
+        frames = _frames()
+        for label in reversed(labels):
+            frames = {name: self._moved[label].get((name, frame), frame) for name, frame in frames.items()}
         with in_a_window():
             bpy.ops.ed.undo_history(item=base.position)
+        for scene in bpy.data.scenes:
+            if frames.get(scene.name, scene.frame_current) != scene.frame_current:
+                scene.frame_set(frames[scene.name])
         self._pushed_last = None
         self._watch.reset()
 
@@ -110,12 +121,7 @@ class BlenderUndo(Undo):
                     "or it is older than the Undo Steps preference allows."
                 )
         first = places[labels[0]]
-        others = [step.name for step in steps[first:] if step.name not in labels]
-        if others:
-            raise UndoRefused(
-                f"Later work that is not part of these steps would be undone too: {', '.join(map(repr, others[-5:]))}. "
-                "Make a new edit instead, or ask the artist to undo."
-            )
+        refuse_later_work([step.name for step in steps[first:] if step.name not in labels])
         if first == 0 or (self._began_on.get(labels[0]) or steps[0].name) not in places:
             raise UndoRefused(
                 f"Blender no longer has the scene as it was before {labels[0]!r}: a file was opened, "
@@ -182,11 +188,15 @@ def _parse_history(text: str) -> list[_Step]:
     after_hidden_snapshot = False
     for position, (active, hidden, kind, name) in enumerate(rows):
         if hidden != "S":
-            steps.append(_Step(position, name, kind == _WHOLE_FILE or after_hidden_snapshot))
+            steps.append(_Step(position, name, kind in _WHOLE_FILE or after_hidden_snapshot))
         if active == "*":
             return steps
-        after_hidden_snapshot = hidden == "S" and kind == _WHOLE_FILE
+        after_hidden_snapshot = hidden == "S" and kind in _WHOLE_FILE
     return []
+
+
+def _frames() -> dict[str, int]:
+    return {scene.name: scene.frame_current for scene in bpy.data.scenes}
 
 
 def _push(name: str) -> None:

@@ -11,12 +11,14 @@ import bpy
 
 from dcc_nodes.host.scripts import stamp
 
-_OUTSIDE_UNDO = ("screens", "window_managers", "workspaces")
+_LEFT_OUT = ("screens", "window_managers", "workspaces", "all_ids")  # Outside undo; and the last repeats the rest.
 KINDS = [
     each.identifier
     for each in bpy.types.BlendData.bl_rna.properties
-    if each.type == "COLLECTION" and each.identifier not in _OUTSIDE_UNDO
+    if each.type == "COLLECTION" and each.identifier not in _LEFT_OUT
 ]
+# A Geometry Nodes modifier's inputs. Later Blenders have them as ordinary properties.
+_INPUTS_ARE_PROPERTIES = "properties" not in bpy.types.NodesModifier.bl_rna.properties
 _collections = operator.attrgetter(*KINDS)
 _listening: list[tuple[list[Any], Callable[..., None]]] = []
 
@@ -112,7 +114,7 @@ def mark_saved(evaluate: bool = True) -> None:
 
 def has_unsaved_work() -> bool:
     """True also where that cannot be known: headless, before the first save or load that was seen."""
-    if any(image.is_dirty and image.type in ("IMAGE", "UV_TEST") for image in bpy.data.images):
+    if _painted():
         return True  # Saving the file does not save painted pixels.
     if _saved.watch is None:
         bpy.context.view_layer.update()
@@ -151,13 +153,25 @@ for _handler in (_on_update, _on_load, _before_save, _on_save):
 
 
 def _read_unreported() -> list[Any]:
-    """Return the data whose changes the dependency graph does not report: custom properties and texts."""
-    blocks = [block for collection in _collections(bpy.data) for block in collection.values()]
-    if bpy.data.armatures:
-        blocks += [bone for armature in bpy.data.armatures for bone in armature.bones]
-        blocks += [bone for rig in bpy.data.objects if rig.pose for bone in rig.pose.bones]
+    """Return the data whose changes the dependency graph does not report: custom properties, texts and paint."""
+    data = bpy.data
+    blocks = [block for collection in _collections(data) for block in collection.values()]
+    blocks += [layer for scene in data.scenes for layer in scene.view_layers]
+    owners = (*data.materials, *data.worlds, *data.lights, *data.scenes)
+    trees = [*data.node_groups, *filter(None, (getattr(owner, "node_tree", None) for owner in owners))]
+    blocks += [part for tree in trees for part in (tree, *tree.nodes)]
+    if data.armatures:
+        blocks += [bone for armature in data.armatures for bone in armature.bones]
+        blocks += [bone for rig in data.objects if rig.pose for bone in rig.pose.bones]
+    if data.node_groups and _INPUTS_ARE_PROPERTIES:
+        blocks += [modifier for obj in data.objects for modifier in obj.modifiers if modifier.type == "NODES"]
     properties = [(block.name, key, value) for block, key, value in custom_properties(blocks)]
-    return [len(blocks), properties, [text.as_string() for text in bpy.data.texts]]
+    return [len(blocks), properties, [text.as_string() for text in data.texts], _painted()]
+
+
+def _painted() -> list[str]:
+    """Name the images whose pixels are only in memory. An undo keeps those, unless it takes the image away."""
+    return [image.name for image in bpy.data.images if image.is_dirty and image.type in ("IMAGE", "UV_TEST")]
 
 
 def custom_properties(blocks: list[Any]) -> list[tuple[Any, str, str]]:

@@ -125,8 +125,8 @@ class FreeCadUndo(ListedUndo):
             document.UndoMode = 1
 
     def slotDeletedDocument(self, document: Any) -> None:
-        if self._recording is not None and document.Objects and not document.Temporary:
-            self._recording[0].flaw = "closed a document"
+        if document.Objects and not document.Temporary:
+            self.spoil_open_step("closed a document")
 
     def slotChangedObject(self, changed: Any, property_name: str) -> None:
         if property_name != "Visibility" and not property_name.startswith("_"):

@@ -8,7 +8,7 @@ from typing import Any
 import hou  # type: ignore[import-not-found]
 
 from dcc_nodes.host.application import UndoRefused, one_document
-from dcc_nodes.host.listed_undo import ListedUndo
+from dcc_nodes.host.listed_undo import ListedUndo, Step
 from dcc_nodes.host.qt import QtApplication
 
 
@@ -47,6 +47,11 @@ class HoudiniUndo(ListedUndo):
 
     def close_step(self) -> None:
         self._group.close()
+
+    def review(self, step: Step, name: str, before: Any) -> None:
+        super().review(step, name, before)
+        if not hou.isUIAvailable() and not self.names(None):  # Then an edit would pass for a call that changed nothing.
+            step.flaw = step.flaw or "left no step, and hython may record none although it says that undo is on"
 
     def names(self, document: None) -> list[str]:
         return list(reversed(hou.undos.undoLabels()))

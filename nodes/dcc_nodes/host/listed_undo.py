@@ -6,13 +6,13 @@ from collections import Counter
 from typing import Any, Sequence
 
 from dcc_bus.errors import BusError
-from dcc_nodes.host.application import Undo, UndoRefused
+from dcc_nodes.host.application import Undo, UndoRefused, refuse_later_work
 from dcc_nodes.host.history import MAX_STEPS
 
 _OUT_OF_ORDER = "is not where it should be in the undo history, so what lies above it is unknown"
 
 
-class _Step:
+class Step:
     def __init__(self) -> None:
         # Its names in the history, each with its place there: none if it changed nothing, several if it paused.
         self.parts: dict[str, int] = {}
@@ -23,9 +23,9 @@ class ListedUndo(Undo):
     """A subclass gives `open_step`, `close_step`, `names` and `undo_last`, and `check` if undo can be switched off."""
 
     def __init__(self) -> None:
-        self._steps: dict[str, _Step] = {}
+        self._steps: dict[str, Step] = {}
         self._unfinished: list[str] = []
-        self._recording: tuple[_Step, str, Counter[str]] | None = None  # With the history before it.
+        self._recording: tuple[Step, str, Any] | None = None  # With its name, and the `glance` before it.
 
     def open_step(self, name: str) -> None:
         """Start recording, or raise `BusError` to keep the tool from running."""
@@ -45,9 +45,34 @@ class ListedUndo(Undo):
     def undo_last(self, document: Any) -> None:
         raise NotImplementedError
 
+    def undo_several(self, document: Any, count: int) -> None:
+        for _ in range(count):
+            self.undo_last(document)
+
+    def name_for(self, label: str) -> str:
+        return label
+
+    def glance(self) -> Any:
+        """Return what `review` needs to know of the history as a step opens."""
+        return self._listed()
+
+    def review(self, step: Step, name: str, before: Any) -> None:
+        """Note what a step that has just closed did to the history."""
+        after = self._listed()
+        added = after - before
+        # A full history drops its oldest steps, but only to make room.
+        if before - after and (not added or (len(before) > 1 and not before & after)):
+            step.flaw = "opened or closed a file, or went back in the undo history"
+        if added.pop(name, None):
+            step.parts[name] = self._place_of(name)
+            if not any(self.names(document)[-1:] == [name] for document in self.documents()):
+                step.flaw = _OUT_OF_ORDER
+        if added:
+            step.flaw = f"made undo steps of its own, such as {next(iter(added))!r}"
+
     def begin(self, label: str) -> None:
         self.pause()
-        step = _Step()
+        step = Step()
         self._record(step, label)
         self._steps[label] = step
         self._unfinished.append(label)
@@ -68,17 +93,7 @@ class ListedUndo(Undo):
         if self._recording is not None:
             (step, name, before), self._recording = self._recording, None
             self.close_step()
-            after = self._listed()
-            added = after - before
-            # A full history drops its oldest steps, but only to make room.
-            if before - after and (not added or (len(before) > 1 and not before & after)):
-                step.flaw = "opened or closed a file, or went back in the undo history"
-            if added.pop(name, None):
-                step.parts[name] = self._place_of(name)
-                if not any(self.names(document)[-1:] == [name] for document in self.documents()):
-                    step.flaw = _OUT_OF_ORDER
-            if added:
-                step.flaw = f"made undo steps of its own, such as {next(iter(added))!r}"
+            self.review(step, name, before)
             try:
                 self.check()
             except UndoRefused as refusal:
@@ -115,8 +130,7 @@ class ListedUndo(Undo):
         parts = {part for label in labels for part in self._steps[label].parts}
         counts = [(document, _count_on_top(self.names(document), parts)) for document in self.documents()]
         for document, count in counts:
-            for _ in range(count):
-                self.undo_last(document)
+            self.undo_several(document, count)
         if parts.intersection(self._listed()):
             raise RuntimeError("The application did not undo every step that it was asked to. Look at the scene.")
         for label in labels:
@@ -130,9 +144,14 @@ class ListedUndo(Undo):
             if names.intersection(step.parts):
                 step.flaw = flaw
 
-    def _record(self, step: _Step, name: str) -> None:
+    def spoil_open_step(self, flaw: str) -> None:
+        if self._recording is not None:
+            self._recording[0].flaw = flaw
+
+    def _record(self, step: Step, label: str) -> None:
+        name = self.name_for(label)
         self.open_step(name)
-        self._recording = step, name, self._listed()
+        self._recording = step, name, self.glance()
 
     def _place_of(self, name: str) -> int:
         return max(names.index(name) for names in map(self.names, self.documents()) if name in names)
@@ -144,10 +163,5 @@ class ListedUndo(Undo):
 def _count_on_top(names: list[str], parts: set[str]) -> int:
     """Return how many steps to undo, if no other step lies above the first of `parts`."""
     first = next((place for place, name in enumerate(names) if name in parts), len(names))
-    others = [name for name in names[first:] if name not in parts]
-    if others:
-        raise UndoRefused(
-            f"Later work that is not part of these steps would be undone too: {', '.join(map(repr, others[-5:]))}. "
-            "Make a new edit instead, or ask the artist to undo."
-        )
+    refuse_later_work([name for name in names[first:] if name not in parts])
     return len(names) - first

@@ -22,9 +22,10 @@ class Unreal(Application):
         self._tick: object = None
 
     def state(self) -> dict[str, Any]:
-        # Asking for the editor's world during play logs an error.
-        if not unreal.get_editor_subsystem(unreal.LevelEditorSubsystem).is_in_play_in_editor():
-            world = unreal.get_editor_subsystem(unreal.UnrealEditorSubsystem).get_editor_world()
+        # Either is None where its module is not loaded. Asking for the editor's world during play logs an error.
+        levels, editor = map(unreal.get_editor_subsystem, (unreal.LevelEditorSubsystem, unreal.UnrealEditorSubsystem))
+        if editor and not (levels and levels.is_in_play_in_editor()):
+            world = editor.get_editor_world()
             self._level = world.get_outermost().get_path_name() if world else None
         return one_document(self._level)
 

@@ -41,7 +41,7 @@ class ScopedEditorTransaction:
 
 
 def get_editor_subsystem(subsystem):
-    return subsystem()
+    return subsystem() if stage.windowed or subsystem is not LevelEditorSubsystem else None
 
 
 def register_slate_post_tick_callback(callback):

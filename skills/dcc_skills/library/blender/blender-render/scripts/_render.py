@@ -41,6 +41,8 @@ def render(
         settings, picture = scene.render, Path(folder, "render.png")
         if bpy.app.background:
             settings.engine = "CYCLES"  # The others need a GPU.
+            if hasattr(settings, "compositor_device"):
+                settings.compositor_device = "CPU"  # In Blender 5 it is the GPU by default.
         if samples:
             scene.cycles.samples = scene.eevee.taa_render_samples = int(samples)
         if not _cycles.with_openimagedenoise:  # Some Linux distributions build without it, and then Cycles fails.
@@ -69,4 +71,8 @@ def _scratch_scene() -> Iterator[bpy.types.Scene]:
             if node.type == "OUTPUT_FILE" and not node.mute:  # The compositor would overwrite the artist's frames.
                 node.mute = True
                 cleanup.callback(setattr, node, "mute", False)
+            # In Blender 5 the copy shares the compositor, which would render the artist's scene in its place.
+            if node.type == "R_LAYERS" and node.scene == bpy.context.scene:
+                cleanup.callback(setattr, node, "scene", node.scene)
+                node.scene = scene
         yield scene

@@ -50,7 +50,7 @@ def look_up(path: str) -> Any:
 
 
 def _definition(value: Any) -> Any:
-    if type(value).__name__ == "_BPyOpsSubModOp":
+    if isinstance(value, type(bpy.ops.object.delete)):  # The class of operators has no public name.
         return value.get_rna_type()
     rna = inspect.isclass(value) or isinstance(value, (bpy.types.BlendData, bpy.types.Context))
     return getattr(value, "bl_rna", value) if rna else value
