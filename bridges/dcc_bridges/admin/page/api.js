@@ -1,7 +1,7 @@
 // Every request goes through here, pictures and the event stream too, so the token travels only in a header.
 
 import { h, parse } from "./dom.js";
-import { ask, field } from "./ui.js";
+import { ask, field, inline } from "./ui.js";
 
 const API = new URL("../api/", import.meta.url);
 const TOKEN = "dcc-mcp-token";
@@ -60,7 +60,7 @@ async function signIn(refused, advice) {
   const input = { name: "token", type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" };
   const body = [
     refused && h("p.notice.bad", { role: "alert" }, "That token was not accepted."),
-    h("p.muted", advice),
+    h("p.muted", inline(advice)),
     field("Token", h("input", input), "It is kept in this tab until you close it."),
   ];
   const { token } = await ask("Sign in", body, { confirm: "Sign in", required: true });

@@ -138,5 +138,5 @@ async function confirmUndo(call) {
 async function showReport(call) {
   const { github_issue: issue } = await get(path`issue-report/${call.call_id}`);
   const body = [h("p", "It leaves out what is private to your work, and is sent nowhere. Read it before you post it."), code("the report", `${issue.title}\n\n${issue.body}`)];
-  await ask("Issue report", body, { confirm: "Done" });
+  await ask("Issue report", body, { confirm: "Done", cancels: false });
 }

@@ -1,7 +1,7 @@
 // A form made from a tool's JSON Schema. A field left empty is left out, so that the tool's own default applies.
 
 import { h, isRecord } from "./dom.js";
-import { field, select } from "./ui.js";
+import { field, inline, select } from "./ui.js";
 
 const CODE_NAMES = /^(code|script|source)$/;
 const isNumber = (schema) => ["number", "integer"].includes(schema?.type);
@@ -34,7 +34,7 @@ function control(name, schema, required) {
     case "text":
       return CODE_NAMES.test(name) ? h("textarea", { ...props, rows: 8 }) : h("input", props);
     case "numbers":
-      return h("input", { ...props, placeholder: preset?.replace(/[[\]]/g, "").replaceAll(",", ", ") ?? "Numbers, with commas between" });
+      return h("input", { ...props, placeholder: preset?.replace(/[[\]]/g, "").replaceAll(",", ", ") ?? "Numbers: 1, 2, 3" });
     default:
       return h("textarea", { ...props, rows: 2, placeholder: preset ?? (kindOf(schema) === "lines" ? "One on each line" : "JSON") });
   }
@@ -43,7 +43,7 @@ function control(name, schema, required) {
 export function fields(schema) {
   const each = ([name, part]) => {
     const required = Array.isArray(schema.required) && schema.required.includes(name);
-    return field([name, required && h("small", " required")], control(name, part, required), part.description);
+    return field([name, required && h("small", " required")], control(name, part, required), inline(part.description));
   };
   if (properties(schema).length) return h(".fields", properties(schema).map(each));
   if (schema?.additionalProperties === false) return h("p.muted", "It takes no arguments.");

@@ -21,6 +21,9 @@ export const badge = (status, tone = toneOf(status)) => h("span.badge", { class:
 export const notice = (tone, ...body) => h(".notice", { class: tone }, body);
 export const time = (at) => h("time", { datetime: at, title: at && new Date(at).toLocaleString() }, moment(at));
 
+/** Text in which `backticks` mark code. */
+export const inline = (text) => (typeof text === "string" ? text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", part) : part)) : text);
+
 export const card = (title, body, ...actions) =>
   h("section.card", title && h("header", h("h2", title), h(".row", actions)), h(".body", body));
 
@@ -91,10 +94,10 @@ export function toast(text, tone = "") {
 }
 
 /** A modal form. It gives the named fields' values, or null if cancelled. The browser returns the focus. */
-export function ask(title, body, { confirm = "OK", danger = false, required = false } = {}) {
+export function ask(title, body, { confirm = "OK", danger = false, required = false, cancels = !required } = {}) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.setAttribute("aria-label", title);
-  const cancel = !required && h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const cancel = cancels && h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const accept = h("button", { class: danger ? "danger" : "primary", value: "yes" }, confirm);
   render(dialog, h("form.stack", { method: "dialog" }, h("h2", title), body, h(".row.end", cancel, accept)));
   dialog.showModal();

@@ -5,7 +5,7 @@ import { hostName, plural, toolName } from "../format.js";
 import { icon } from "../icons.js";
 import { link, linkWith } from "../route.js";
 import { argumentsOf, fields } from "../schema-form.js";
-import { ask, badge, button, card, code, empty, filter, fold, form, notice, table, tabs } from "../ui.js";
+import { ask, badge, button, card, code, empty, filter, fold, form, inline, notice, table, tabs } from "../ui.js";
 import { noHosts } from "./instances.js";
 
 export const about = "The tools that each application offers, and the folders that they come from.";
@@ -77,10 +77,10 @@ function runner(host, { chosen, described, instructions }, skills) {
     h("header", h("h2", toolName(chosen.name)), kind),
     h(
       ".body",
-      h("p.muted", described.description),
+      h("p.muted", inline(described.description)),
       form({ class: "stack", "aria-label": "Arguments" }, run, fields(described.inputSchema), submit),
       h(".stack", { role: "status" }, latest.slug === slug && outcome(latest)),
-      instructions && fold("The skill's instructions", h("p.prose", instructions)),
+      instructions && fold("The skill's instructions", h("p.prose", inline(instructions))),
       fold("Slug, folder and schema", h(".stack.tight", code("the slug", slug), source && code("the folder", source), code("the schema", described.inputSchema))),
     ),
   );
