@@ -16,7 +16,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from harness import ROOT, Stack, wait_for
-from telemetry.support import Receiver, exposition, put
+from telemetry.support import Receiver, exposition, metric, put
 
 CALLS = 4000
 RECEIVER = """
@@ -44,7 +44,9 @@ def measure(label, configure):
             took.append((time.perf_counter() - began) * 1e3)
         cpu = (sum(daemon.cpu_times()[:2]) - cpu) / CALLS * 1e6
         latency = f"p50 {statistics.median(took):.2f} ms, p99 {statistics.quantiles(took, n=100)[-1]:.2f} ms"
-        print(f"{label:22} {latency}, {cpu:.0f} us of CPU a call, {daemon.memory_info().rss / 2**20:.1f} MiB")
+        lost = metric(stack, "telemetry_items_total", outcome="dropped")
+        print(f"{label:22} {latency}, {cpu:.0f} us of CPU a call, {daemon.memory_info().rss / 2**20:.1f} MiB", end="")
+        print(f", {lost:.0f} dropped")
 
 
 def traced(stack):

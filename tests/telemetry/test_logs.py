@@ -71,6 +71,11 @@ def test_a_message_cannot_pass_for_another_entry(write):
     assert [(entry["level"], entry["message"]) for entry in logs.entries()] == [("INFO", text)]
 
 
+def test_a_secret_that_a_skill_logs_is_masked_in_the_file(write, tmp_path):
+    [name] = write(0, text="Logging in to https://ann:hunter2@farm.invalid with api_key=hunter2")
+    assert (tmp_path / name).read_text().endswith("https://ann:***@farm.invalid with api_key=***\n")
+
+
 def test_the_daemon_and_a_host_each_write_a_file_unless_told_not_to(stack):
     started = stack.run(BIN / "dcc-mcp-server", "gateway", "--daemon", "--log-dir", "here", "--log-file-prefix", "gw")
     log = Path(json.loads(started.stdout)["log"])

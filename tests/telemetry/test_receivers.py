@@ -11,7 +11,7 @@ import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sentry_sdk.envelope import Envelope
 
-from dcc_bridges.telemetry import wecom
+from dcc_bridges.telemetry import config, wecom
 from dcc_bridges.telemetry.config import Config
 from dcc_bridges.telemetry.outbox import Undelivered
 from harness import free_port, wait_for
@@ -117,6 +117,12 @@ def test_wecom_keeps_to_the_robots_limits(receiver):
     assert receiver.events()[0]["text"]["content"] == "镜" * 682
 
 
+def test_a_wecom_message_is_never_empty_and_by_default_names_its_workflow():
+    event = {"event": "workflow.failed", "data": {"workflow": "nightly"}}
+    assert wecom.render("$tool $skill", event) == "workflow.failed"
+    assert wecom.render(config.KINDS["wecom"].defaults["template"], event).split() == ["workflow.failed", "nightly"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_test_reports_what_really_happened_and_saves_nothing(studio, receiver, kind):
     url = receiver.address(kind, "some-key")
@@ -136,12 +142,19 @@ def test_a_redirect_is_not_followed(studio, receiver, kind):
         assert not answer["ok"] and "307" in answer["message"] and not elsewhere.requests
 
 
-def test_https_needs_a_certificate_that_is_trusted(studio, stack):
+def test_the_operators_proxy_and_authority_hold_for_later_daemons_and_https_needs_trust(studio, stack, receiver):
     authority, tls, bundle = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), str(stack.folder / "ca.pem")
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.issue_cert("localhost").configure_cert(tls)
     authority.cert_pem.write_to_path(bundle)
-    stack.start_daemon(SSL_CERT_FILE=bundle, REQUESTS_CA_BUNDLE=bundle)
-    with Receiver(tls) as receiver:
-        urls = {kind: receiver.address(kind, "some-key") for kind in KINDS}
-        assert not any(try_out(studio, kind, url=url)["ok"] for kind, url in urls.items()) and not receiver.requests
+    for name in [name for name in stack.env if name.upper().endswith(("_PROXY", "_CA_BUNDLE"))]:
+        del stack.env[name]
+    stack.cli("gateway", "daemon", "start", SSL_CERT_FILE=bundle, HTTP_PROXY=receiver.url, NO_PROXY="localhost")
+    stack.kill_daemon()
+    stack.cli("list")  # Starts the next one on demand, without those variables.
+    with Receiver() as behind:
+        assert [try_out(stack, kind, url=behind.address(kind, "some-key"))["ok"] for kind in KINDS] == [True] * 4
+        assert [each.path.startswith(behind.url) for each in receiver.requests] == [True] * 4 and not behind.requests
+    with Receiver(tls) as secure:
+        urls = {kind: secure.address(kind, "some-key").replace("127.0.0.1", "localhost") for kind in KINDS}
+        assert not any(try_out(studio, kind, url=url)["ok"] for kind, url in urls.items()) and not secure.requests
         assert [try_out(stack, kind, url=url)["ok"] for kind, url in urls.items()] == [True] * 4

@@ -84,10 +84,7 @@ class Installation:
         self.bin = folder / "bin"
         self.packages = next(folder.glob("lib/*/site-packages"))
         (self.packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-        self.install(wheel)
-
-    def install(self, wheel):
-        options = ["-qq", "--no-deps", "--no-index", "--no-compile", "--upgrade"]
+        options = ["-qq", "--no-deps", "--no-index", "--no-compile"]
         subprocess.run([self.bin / "python", "-m", "pip", "install", *options, wheel], check=True)
 
 

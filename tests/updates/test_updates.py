@@ -7,7 +7,8 @@ import pytest
 
 from dcc_bridges.updates import manifest, staged
 from dcc_bus.errors import BusError
-from harness import wait_for
+from harness import Stack, free_port, wait_for
+from remote.support import Authority, answer, new_token
 
 ENTRY = {"version": "90.1.0", "url": "new.whl", "sha256": "a" * 64}
 
@@ -95,8 +96,14 @@ def test_a_wheel_whose_daemon_cannot_start_changes_nothing(updated, shop):
 
 
 def test_an_update_of_an_update_keeps_the_one_before_and_clears_away_a_killed_one(updated, shop):
-    (remains := updated.release.with_name("release-killed") / "site").mkdir(parents=True)
     shop.offer(shop.wheel("90.3.0"))
+    killed = updated.spawn(updated.bin / "dcc-mcp-cli", "update", "apply", "--yes")
+    pip = wait_for(psutil.Process(killed.pid).children, "pip")
+    for process in (killed, *pip):
+        process.kill()
+    killed.wait()
+    [remains] = set(updated.releases()) - {updated.release}
+    assert updated.version() == "90.1.0"
     assert updated.answer("update", "apply", "--yes")["version_status"] == "staged"
     assert updated.version() == "90.3.0" and not remains.exists()
     [newest] = set(updated.releases()) - {updated.release}
@@ -123,15 +130,28 @@ def test_the_daemon_checks_only_a_manifest_that_was_set_and_only_when_asked(stac
     shop.asked.clear()
     stack.start_daemon("--update-manifest-url", shop.url)
     assert not shop.asked
-    answer = stack.get("/v1/update/check")
-    assert (answer["update_available"], answer["latest_version"], answer["release_notes"]) == (
-        True,
-        "90.1.0",
-        "Faster.",
-    )
+    found = stack.get("/v1/update/check")
+    assert (found["update_available"], found["latest_version"], found["release_notes"]) == (True, "90.1.0", "Faster.")
     assert stack.get("/v1/update/check?current_version=90.1")["version_status"] == "up_to_date"
     assert stack.request("GET", "/v1/update/check?current_version=new")[0] == 400
-    assert json.loads(stack.cli("update", "check", "--binary", "dcc-mcp-server").stdout) == answer
+    assert json.loads(stack.cli("update", "check", "--binary", "dcc-mcp-server").stdout) == found
+
+
+def test_a_remote_gateway_tells_only_an_admin_and_never_shows_the_manifests_password(stack, shop):
+    shop.publish({"dcc-mcp-bus": ENTRY})
+    artist, admin = new_token(stack, "artist"), new_token(stack, "operator", "admin")
+    authority, port = Authority(stack.folder), free_port()
+    address = shop.url.replace("//", "//ann:hunter2@") + "?key=hunter2"
+    stack.start_daemon("--remote-port", str(port), *authority.flags("127.0.0.1"), "--update-manifest-url", address)
+    with Stack(DCC_MCP_BASE_URL=f"https://127.0.0.1:{port}", DCC_MCP_GATEWAY_CA_FILE=str(authority.file)) as desk:
+        assert answer(desk.cli("update", "check", DCC_MCP_GATEWAY_TOKEN=admin))["latest_version"] == "90.1.0"
+        assert answer(desk.cli("update", "check", DCC_MCP_GATEWAY_TOKEN=artist), 1)["error"]["kind"] == "forbidden"
+        assert "this machine only" in desk.cli("update", "apply", "--yes", DCC_MCP_GATEWAY_TOKEN=admin).stdout
+    shop.publish(b"<html>")
+    status, refusal = stack.request("GET", "/v1/update/check")
+    assert (status, refusal["error"]["kind"]) == (502, "invalid-manifest")
+    shown = answer(stack.cli("gateway", "daemon", "status"))["settings"]["update_manifest_url"]
+    assert shown == shop.url.replace("//", "//***@") + "?key=***"
 
 
 @pytest.mark.parametrize(
@@ -186,9 +206,11 @@ def test_components_are_the_extras_of_the_installed_wheel(station):
     assert station.answer("components", "status", "requests", status=1)["error"]["kind"] == "not-found"
 
 
-def test_installing_another_version_by_hand_sets_the_updates_aside(updated, installation, shop):
+def test_installing_another_version_by_hand_sets_the_updates_aside(updated, installation):
+    path = installation.packages / "dcc_bus/__init__.py"  # All that tells one of the shop's wheels from another.
+    before = path.read_text()
     try:
-        installation.install(shop.wheel("90.0.5"))
-        assert updated.version() == "90.0.5"
+        path.write_text(before.replace("90.0.0", "90.0.15"))
+        assert updated.version() == "90.0.15"
     finally:
-        installation.install(shop.wheel("90.0.0"))
+        path.write_text(before)

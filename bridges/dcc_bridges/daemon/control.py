@@ -34,6 +34,10 @@ def status() -> dict[str, Any]:
     recorded = read_record(launch.LAUNCH).get("settings", {})
     defaults = settings.Settings()
     changed = {name: value for name, value in recorded.items() if value != getattr(defaults, name, value)}
+    if "update_manifest_url" in changed:  # People paste this report, and `doctor`'s, into bug reports.
+        from dcc_skills.marketplace.transfer import masked
+
+        changed["update_manifest_url"] = masked(changed["update_manifest_url"])
     logging = settings.Settings(**{name: changed[name] for name in ("log_dir", "log_file_prefix") if name in changed})
     log = next((path for path, pid, _ in logs.files(logging) if pid == endpoint.get("pid")), logs.folder(logging))
     return report | {"settings": changed, "state_dir": str(daemon_dir()), "log": str(log)}

@@ -82,9 +82,12 @@ class _Masked(logging.Formatter):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
+        from dcc_nodes.gateway.masking import mask_text
+
         text = super().format(record)
         for secret in _secrets:
             text = text.replace(secret, "***")
+        text = mask_text(text, len(text))
         return "\n\t".join(text.splitlines())  # So that no text in a message passes for an entry.
 
 

@@ -53,7 +53,7 @@ KINDS = {
         "Sentry", {"events": ["daemon.error", "instance.died"], "environment": "production"}, ("sentry_sdk",)
     ),
     "webhook": Kind("Webhook", {"events": _ALARMS, "headers": {}, "secret": ""}),
-    "wecom": Kind("WeCom", {"events": _ALARMS, "template": "$event $dcc-type $tool-slug $error-kind\n$url"}),
+    "wecom": Kind("WeCom", {"events": _ALARMS, "template": "$event $dcc-type $tool-slug$workflow $error-kind\n$url"}),
 }
 TEMPLATE_FIELDS = [name.replace("_", "-") for name in ("event", "at", "url", *FIELDS)]
 _STANDARD = {  # OpenTelemetry's own variables.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -49,15 +51,28 @@ class _Session(requests.Session):
         return response
 
 
+class _Yielding(list[Any]):
+    """Whoever walks it gives up the GIL often. Otherwise the event loop waits 5 ms for it after each system call."""
+
+    def __iter__(self) -> Iterator[Any]:
+        for count, item in enumerate(super().__iter__()):
+            if count % 4 == 0:
+                time.sleep(0)
+            yield item
+
+
 def connect(config: Config) -> Send:
     parts = urlsplit(config.url)
     url = parts._replace(path=parts.path.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH).geturl()
     session = _Session(config.headers)
-    exporter = OTLPSpanExporter(url, timeout=TIMEOUT_SECS, compression=Compression.NoCompression, session=session)
+    trusted = os.environ.get("OTEL_EXPORTER_OTLP_CERTIFICATE") or os.environ.get("SSL_CERT_FILE")
+    exporter = OTLPSpanExporter(
+        url, certificate_file=trusted, timeout=TIMEOUT_SECS, compression=Compression.NoCompression, session=session
+    )
     resource = Resource({"service.name": config.service_name, "service.version": __version__})
 
     def send(calls: list[Finished]) -> None:
-        result = exporter.export([span for call in calls for span in _spans(call, resource)])
+        result = exporter.export(_Yielding(span for call in _Yielding(calls) for span in _spans(call, resource)))
         if session.failure or result is not SpanExportResult.SUCCESS:
             raise session.failure or Undelivered("The exporter refused the spans.")
 

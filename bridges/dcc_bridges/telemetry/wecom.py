@@ -28,7 +28,8 @@ def render(template: str, event: Json) -> str:
 
     facts = event | event["data"]
     values = {name: plain(facts.get(name.replace("-", "_"), "")) for name in TEMPLATE_FIELDS}
-    return MessageTemplate(template).substitute(values).encode()[:MAX_CONTENT_BYTES].decode(errors="ignore")
+    text = MessageTemplate(template).substitute(values).strip() or values["event"]  # An empty one is refused.
+    return text.encode()[:MAX_CONTENT_BYTES].decode(errors="ignore")
 
 
 def connect(config: Config) -> Send:

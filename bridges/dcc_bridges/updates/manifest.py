@@ -30,7 +30,7 @@ def fetch(address: str, binary: str) -> Offer | None:
     if address.lower() in ("", *launch.NO):
         return None
     if not _is_trusted(address):
-        raise BusError("bad-request", "The update manifest's address must be https, file:, or http on this machine.")
+        raise _flaw("its address must be https, file:, or http on this machine")
     try:
         copy(address, content := io.BytesIO(), MAX_BYTES)
     except BusError as error:
