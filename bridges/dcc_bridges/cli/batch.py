@@ -82,7 +82,7 @@ def batch(
     state = (state_dir or (Path(FOLDER) if scheduler else home_dir() / "batches")).expanduser().absolute()
     if not save:
         state.mkdir(parents=True, exist_ok=True)
-    run_id, plan = uuid.uuid4().hex, launch_plan and str(launch_plan.expanduser().absolute())
+    run_id, plan = uuid.uuid4().hex, str(launch_plan.expanduser().absolute()) if launch_plan else None
     session = invocation.agent_session_id or f"batch-{work.key}"
     run = Run(run_id, work, os.getcwd(), str(state), plan, timeout_secs, fresh, retry_unknown, session)
 

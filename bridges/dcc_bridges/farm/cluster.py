@@ -1,5 +1,7 @@
 """Hands the files to Dask, which decides where each runs and runs it again if its worker is lost."""
 
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import asyncio

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -78,12 +79,16 @@ class Headless:
 
     def stop(self) -> None:
         """Through the gateway, for the audit; and whatever it says, since the process is ours."""
-        with suppress(BusError, OSError):
-            path = f"/v1/operations/{self._operation_id}/stop"
-            GatewayClient.local(start=False).request("POST", path, {"force": True}, STOP_TIMEOUT_SECS)
+        if self.instance_id:
+            with suppress(BusError, OSError):
+                path = f"/v1/operations/{self._operation_id}/stop"
+                GatewayClient.local(start=False).request("POST", path, {"force": True}, STOP_TIMEOUT_SECS)
         with suppress(BusError):
             with launches.editing(self._operation_id) as launch:
                 launch.outcome = launch.outcome or "stopped"
-                left = launch.runs[-1].alive()
-            processes.signal_end(left)
-            processes.wait_for_end(left, STOP_TIMEOUT_SECS)
+            deadline = time.monotonic() + STOP_TIMEOUT_SECS
+            while (left := launch.runs[-1].alive()) and time.monotonic() < deadline:
+                processes.signal_end(left)  # Again and again: a tether that is starting may still ignore it.
+                time.sleep(0.02)
+            processes.signal_end([*launch.runs[-1].process.descendants(), *left], hard=True)
+            shutil.rmtree(launch.project, ignore_errors=True)

@@ -28,6 +28,7 @@ class Receipt(msgspec.Struct):
     stamp: list[int]  # The file's, as it was opened, or as it was left.
     before: str | None = None  # The digests of the file and of its replacement, if the batch saves.
     after: str | None = None
+    tool: str = ""
     output: Any = None
     error: Json | None = None
 

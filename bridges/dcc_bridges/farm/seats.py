@@ -35,6 +35,8 @@ class Seat:
     def __init__(self, run: Run) -> None:
         self.turn = threading.Lock()
         self.idle: threading.Timer | None = None
+        self.unfit: Unfit | None = None
+        self.tool_name = ""  # In full, once a DCC has said it.
         self._run = run
         self._dcc: Headless | None = None
         self._launching = threading.Lock()
@@ -78,14 +80,14 @@ class Seat:
         skill, _, name = work.source.partition("/")
         which = {"spec": work.spec} if work.spec else {"skill": skill, "name": name}
         with self._replacing_on_doubt():
-            state = self._pinned("POST", "/v1/workflows", {**which, "inputs": arguments, "meta": self._meta()})
+            state = self._call("workflow__workflows_run", {**which, "inputs": arguments})
             path = f"/v1/workflows/{state['workflow_id']}"
             while not state["terminal"] or "outputs" not in state:
                 if state["approvals"] or time.monotonic() > self._deadline:
-                    self._pinned("DELETE", path)
+                    self._ask("DELETE", path)
                     why = "asks for an approval" if state["approvals"] else "ran out of time"
                     raise BusError("cancelled" if state["approvals"] else "timeout", f"The workflow {why}.", UNKNOWN)
-                state = self._pinned("GET", f"{path}?wait_secs=1")
+                state = self._ask("GET", f"{path}?wait_secs=1")
             if state["status"] != "completed":
                 message = (state["error"] or {}).get("message", f"The workflow was {state['status']}.")
                 raise BusError("workflow-failed", message, UNKNOWN, workflow_id=state["workflow_id"])
@@ -111,8 +113,10 @@ class Seat:
             self._deadline = time.monotonic() + self._run.timeout_secs
             dcc.wait_until_ready(self._ask)
             if not self._run.work.is_workflow:
-                tool = self._pinned("POST", "/v1/describe", {"tool_slug": self._run.work.source})["tool"]
-                self._traits = tool.get("annotations", {})
+                which = {"tool_slug": self._run.work.source, "instance_id": dcc.instance_id}
+                described = self._ask("POST", "/v1/describe", which)
+                self.tool_name = described["record"]["tool_slug"].rpartition(".")[2]
+                self._traits = described["tool"].get("annotations", {})
         except BusError as error:
             self.stop()
             raise Unfit(error.kind, error.message, **error.details) from None
@@ -138,7 +142,7 @@ class Seat:
         except BusError as error:
             if error.kind in _OF_EVERY_FILE and not error.started:
                 raise Unfit(error.kind, error.message, **error.details) from None
-            if dcc and (error.started == UNKNOWN or error.kind in ("timeout", "instance-offline")):
+            if dcc and (error.started == UNKNOWN or error.kind in ("timeout", "instance-offline", "link-lost")):
                 error.details["log_tail"] = dcc.log_tail()
                 self.stop()
             if error.kind == "timeout":
@@ -178,7 +182,12 @@ def taken(run: Run, worker: str) -> Iterator[Seat]:
         if seat.idle is not None:
             seat.idle.cancel()
         try:
+            if seat.unfit is not None:
+                raise seat.unfit
             yield seat
+        except Unfit as error:
+            seat.unfit = error
+            raise
         finally:
             seat.idle = threading.Timer(IDLE_SECS, _rest, [seat])
             seat.idle.daemon = True

@@ -19,6 +19,7 @@ from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway import arguments
 
 MAX_OUTPUT_BYTES = 64 << 10
+LOCK_POLL_SECS = 0.5
 
 
 def process(run: Run, worker: str, name: str) -> Json:
@@ -45,12 +46,12 @@ def _under_lock(run: Run, seat: Seat, file: Path) -> Json:
     if not file.is_file():
         raise BusError("not-found", f"There is no such file on {socket.gethostname()}.")
     ledger = Ledger(run, file)
-    try:
-        with ledger.lock.acquire(run.timeout_secs + START_TIMEOUT_SECS):
+    deadline = time.monotonic() + run.timeout_secs + START_TIMEOUT_SECS
+    while time.monotonic() < deadline and not seat.is_closed:
+        with suppress(Timeout), ledger.lock.acquire(LOCK_POLL_SECS):
             earlier = ledger.read()
             return (earlier and _settle(run, seat, file, ledger, earlier)) or _carry_out(run, seat, file, ledger)
-    except Timeout:
-        raise BusError("outcome-unknown", "Another worker or batch still holds the file.", UNKNOWN) from None
+    raise BusError("outcome-unknown", "Another worker or batch still holds the file.", UNKNOWN)
 
 
 def _settle(run: Run, seat: Seat, file: Path, ledger: Ledger, receipt: Receipt) -> Json | None:
@@ -58,6 +59,8 @@ def _settle(run: Run, seat: Seat, file: Path, ledger: Ledger, receipt: Receipt) 
     is_ours = receipt.run_id == run.id
     if receipt.stage == "failed":
         return failure(BusError.from_dict(receipt.error or {})) if is_ours else None
+    if not run.work.is_workflow and "__" in run.work.source and run.work.source != receipt.tool:
+        raise BusError("bad-request", f"This batch was begun with {receipt.tool}. Give another --name.")
     has_stamp = stamp(file) == receipt.stamp
     if receipt.stage == "done":
         # A saved edit is taken to be in every later version, but not in the earlier one from a backup.
@@ -88,6 +91,7 @@ def _carry_out(run: Run, seat: Seat, file: Path, ledger: Ledger) -> Json:
     given = work.arguments_for(file)
     receipt = Receipt("running", run.id, stamp(file), digest(file) if work.save else None)
     seat.open(file)
+    receipt.tool = seat.tool_name
     ledger.write(receipt)
     try:
         receipt.output = _bounded(seat.perform(given))
@@ -102,8 +106,10 @@ def _carry_out(run: Run, seat: Seat, file: Path, ledger: Ledger) -> Json:
     except (BusError, OSError) as problem:
         error = problem if isinstance(problem, BusError) else BusError("io-error", f"{problem}.", True)
         ledger.drop_drafts()
-        # After an interruption, or if the tool found a way to write the file itself, nobody may assume a failure.
-        if not seat.is_closed and not (work.save and error.kind != "file-changed" and stamp(file) != receipt.stamp):
+        if work.save and error.kind != "file-changed" and stamp(file) != receipt.stamp:
+            message = f"The file changed, perhaps by the tool's own hand, and then it failed: {error.message}"
+            raise BusError("outcome-unknown", message, UNKNOWN) from None
+        if not seat.is_closed:  # An interruption is no failure of the tool.
             receipt.stage, receipt.error = "failed", error.to_dict()
             ledger.write(receipt)
         raise error from None

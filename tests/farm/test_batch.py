@@ -1,0 +1,192 @@
+"""The command on its local cluster, with real Blenders."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+from farm.support import hold, runs, script, statuses
+from harness import wait_for
+
+WORKFLOW = """
+name: ball
+inputs: {out: {type: string}}
+steps:
+  - {id: add, kind: tool_remote, dcc: blender, tool: create_sphere}
+  - {id: export, tool: export_obj, args: {path: "{{inputs.out}}"}}
+"""
+
+
+def kinds(report):
+    return [row.get("error", {}).get("kind") for row in report["files"]]
+
+
+def test_saves_each_file_once_and_as_it_was(farm):
+    rich, linked = farm.scenes("rich", "linked", kind="rich")
+    (plain,) = farm.scenes("it's {{file.name}} é")
+    rich.chmod(0o640)
+    os.link(linked, linked.with_name("twin.blend"))
+    link = plain.with_name("link.blend")
+    link.symlink_to(rich)
+    command = "create_sphere", "--dcc-type", "blender", "--workers", "2", "--save"
+
+    report = farm.batch(*command, link, plain, rich, plain, linked, linked.with_name("twin.blend"), status=1)
+    assert [row["file"] for row in report["files"]] == [str(rich), str(plain), str(linked)]
+    assert kinds(report) == [None, None, "hard-linked"]
+    assert link.is_symlink() and rich.stat().st_mode & 0o777 == 0o640
+    assert plain.read_bytes().startswith(b"BLENDER") and not rich.read_bytes().startswith(b"BLENDER")
+    assert not list(farm.folder.glob("**/*.ran")) + list(farm.folder.glob("**/*.drafts"))
+    assert not list(rich.parent.glob("*.blend1"))
+
+    assert statuses(farm.batch("blender_primitives__create_sphere", "--save", rich, plain)) == ["skipped"] * 2
+    assert statuses(farm.batch(*command, "--json", '{"radius": 3}', plain)) == ["done"]
+    saved, twice = farm.read(rich, plain)
+    assert (saved["edits"], saved["images"], twice["edits"]) == (1, ["//textures/wood.png"], 2)
+    assert "The artist's own" in saved["workspaces"]
+    assert not farm.leftovers()
+
+
+def test_a_bad_file_fails_alone_and_leaves_no_mark(farm):
+    names = "first", "raises", "saves", "swaps", "junk", "marks", "clean", "crashes", "hangs", "last"
+    files = farm.scenes(*names, kind="rich")
+    files[4].write_text("No scene.")
+    before = [file.read_bytes() for file in files]
+    more = """
+assert not bpy.context.preferences.filepaths.use_scripts_auto_execute and len(bpy.data.objects) == 4
+if file.stem == "raises": raise ValueError("No good.")
+if file.stem == "saves": bpy.ops.wm.save_mainfile()
+if file.stem == "swaps": bpy.ops.wm.read_homefile(use_empty=True)
+if file.stem == "marks": bpy.context.preferences.filepaths.use_scripts_auto_execute = True
+if file.stem == "crashes": os.abort()
+if file.stem == "hangs": time.sleep(600)
+"""
+    report = farm.batch(*script(more), "--save", "--timeout-secs", "5", *files, "absent.blend", status=1)
+    rows = dict(zip(names, report["files"], strict=False))
+    assert kinds(report) == [None, *["tool-failed"] * 4, None, None, "instance-offline", "timeout", None, "not-found"]
+    assert "only --save" in json.dumps(rows["saves"])
+    for file, content, row in zip(files, before, report["files"], strict=False):
+        assert (file.read_bytes() == content) == (row["status"] == "failed")
+    pids = [rows[name]["output"]["context"]["result"] for name in ("first", "marks", "clean")]
+    assert pids[0] == pids[1] != pids[2]
+    assert not list(farm.folder.glob("**/*.ran"))
+    assert not farm.leftovers()
+
+
+def test_the_artist_and_the_batch_never_meet(farm):
+    artist = farm.start_blender()
+    (file,) = farm.scenes("busy")
+    flag, batch = hold(file), farm.begin(*script(), "--save", file)
+    wait_for(lambda: runs(file), seconds=60)
+    assert [row["instance_id"] for row in farm.instances()] == [artist.id]
+    assert farm.cli("call", "create_cube", "--dcc-type", "blender").returncode == 0
+
+    for listener in [each for each in psutil.Process(batch.pid).net_connections() if each.status == "LISTEN"]:
+        assert listener.laddr.ip == "127.0.0.1"
+        for path in ("health", "info/main/workers.html", "metrics"):
+            with pytest.raises(urllib.error.HTTPError, match="404"):
+                urllib.request.urlopen(f"http://127.0.0.1:{listener.laddr.port}/{path}")
+
+    shutil.copy(farm.folder / "rich.blend", file)  # The artist saves meanwhile.
+    flag.unlink()
+    assert kinds(farm.end(batch, 1)) == ["file-changed"]
+    assert file.read_bytes() == (farm.folder / "rich.blend").read_bytes()
+
+    good, bad = farm.scenes("good", "bad")
+    bad.with_suffix(".obj").touch()
+    (farm.folder / "ball.yaml").write_text(WORKFLOW)
+    report = farm.batch("ball.yaml", "--json", '{"out": "{{file.folder}}/{{file.stem}}.obj"}', good, bad, status=1)
+    assert kinds(report) == [None, "workflow-failed"]
+    assert "o Sphere" in good.with_suffix(".obj").read_text()
+    assert good.read_bytes() == (farm.folder / "plain.blend").read_bytes()
+
+    bad.with_suffix(".obj").unlink()
+    assert farm.cli("workflow", "resume", report["files"][1]["error"]["workflow_id"]).returncode == 1
+    assert not bad.with_suffix(".obj").exists()
+    assert artist.call("blender_scripting__execute_python", code="len(bpy.data.objects)")["context"]["result"] == 4
+    assert "export_obj" in farm.cli("stats", "--session-id", report["session_id"]).stdout
+    artist.process.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_ended_command_leaves_no_process_and_resumes(farm, number):
+    files = farm.scenes("a", "b", "c")
+    flag, command = hold(files[1]), (*script(), "--save", *files)
+    batch = farm.begin(*command)
+    wait_for(lambda: runs(files[1]), seconds=60)
+    batch.send_signal(number)
+    if number == signal.SIGINT:
+        assert statuses(farm.end(batch, 130)) == ["done", "unfinished", "unfinished"]
+    wait_for(lambda: not farm.leftovers())
+    flag.unlink()
+    if number == signal.SIGKILL:
+        assert statuses(farm.batch(*command, status=1)) == ["skipped", "unknown", "done"]
+        assert list(map(runs, files)) == [1, 1, 1]
+    assert statuses(farm.batch(*command, "--retry-unknown"))[:2] == ["skipped", "done"]
+    assert farm.edits(*files) == [1, 1, 1]
+
+
+def test_batches_at_once_apply_each_edit_once(farm):
+    files = farm.scenes(*"abcdef")
+    batches = [farm.begin(tool, "--save", *files) for tool in ("create_cube", "create_cube", "create_cone")]
+    first, second, other = (farm.end(each)["counts"]["done"] for each in batches)
+    assert (first + second, other) == (6, 6)
+    assert farm.edits(*files) == [2] * 6
+
+
+def test_a_plan_for_a_window_runs_headless_and_saves_no_newer_file(farm):
+    plan = {"dcc_type": "blender", "executable": shutil.which("blender"), "argv": ["{executable}"]}
+    (farm.folder / "plan.json").write_text(json.dumps(plan | {"script_argv": ["--python", "{script}"]}))
+    (newer,) = farm.scenes("newer")
+    old = newer.with_name("old.blend")
+    save = f"import bpy; bpy.ops.wm.save_as_mainfile(filepath={str(old)!r})"
+    farm.run("blender", "--background", "--python-expr", save)
+    more = "result = bpy.app.background and bpy.app.binary_path"
+    report = farm.batch(*script(more), "--launch-plan", "plan.json", "--save", old, newer, status=1)
+    assert Path(report["files"][0]["output"]["context"]["result"]).samefile(plan["executable"])
+    assert statuses(report) == ["done", "failed"]
+    assert farm.edits(old, newer) == [1, 0]
+    wait_for(lambda: not farm.leftovers())
+
+
+def test_policy_stops_a_long_list_at_its_first_file(stack, farm):
+    stack.start_daemon("--disable-execute-python")
+    (file,) = farm.scenes("a")
+    listing = "\ufeff" + "\r\n\r\n".join([str(file), *(f"{number}.blend" for number in range(9999))])
+    ended = stack.cli("batch", *script(), "--files-from", "-", input=listing)
+    report = json.loads(ended.stdout)
+    assert (ended.returncode, report["error"]["kind"], report["counts"]["unfinished"]) == (1, "policy-denied", 10_000)
+    assert not runs(file)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["execute_python", "--json", '{"code": "print(\'{{file.stem}}\')"}', "a.blend"], "would run as code"),
+        (["export_obj", "--json", '{"path": "/o/{{file.stem}}.obj"}', "x/a.blend", "y/a.blend"], "would both use"),
+        (["export_obj", "--json", '{"path": "{{file.size}}"}', "a.blend"], "has no value"),
+        (["blender.1234abcd.create_cube", "a.blend"], "DCCs of its own"),
+        (["other.yaml", "a.blend"], "another DCC"),
+        (["create_cube"], "give scene files"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_starts(stack, arguments, words):
+    (stack.folder / "other.yaml").write_text(WORKFLOW.replace("dcc: blender", "dcc: freecad"))
+    ended = stack.cli("batch", *arguments)
+    assert ended.returncode and words in json.loads(ended.stdout)["error"]["message"]
+    assert not stack.daemons()
+
+
+@pytest.mark.parametrize(("module", "extra"), [("distributed", "farm"), ("bpy", "blender")])
+def test_a_missing_extra_names_its_command(stack, module, extra):
+    (stack.folder / "a.blend").touch()
+    code = f"import sys; sys.modules[{module!r}] = None; from dcc_bridges.cli.main import main; sys.exit(main())"
+    ended = stack.run(sys.executable, "-c", code, "batch", "create_cube", "a.blend")
+    assert ended.returncode == 1
+    assert f"pip install 'dcc-mcp-bus[{extra}]'" in json.loads(ended.stdout)["error"]["message"]
