@@ -1,14 +1,19 @@
 """What a named token may do, on every way in."""
 
+import asyncio
 import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import httpx2
 import pytest
+from mcp import Client, types
+from mcp.client.streamable_http import streamable_http_client
 
 from dcc_bridges.web import rights
 from harness import Stack, wait_for
+from mcp_edge.support import Http, call_of, cancel_of, message, payload
 from remote.support import Guest, answer, marks, refusal, settled
 
 ASYNC = {"dcc": {"async": True}}
@@ -141,6 +146,42 @@ def test_an_approval_needs_its_right_and_a_scope_as_wide_as_the_run(studio):
     Guest(studio, "alpha-lead", "approve", dcc_types=["alpha"]).ok(*decision)
     assert settled(studio, run)["outputs"]["ask"]["by"] == "token:alpha-lead by rest"
     assert "approved" in marks(studio.mine)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("may_approve", [True, False])
+def test_only_a_guest_that_may_approve_is_asked_through_mcp(studio, mode, may_approve):
+    name, asked = f"{mode}-{may_approve}".lower(), []
+    guest = Guest(studio, name, *(("tools", "approve") if may_approve else ()), dcc_types=["alpha"])
+
+    async def user(context, params):
+        asked.append(params.message)
+        return types.ElicitResult(action="accept", content={"approve": True})
+
+    async def run():
+        link = streamable_http_client(
+            f"{studio.url}/mcp", http_client=httpx2.AsyncClient(headers=guest.headers, timeout=60)
+        )
+        async with asyncio.timeout(60), Client(link, mode=mode, cache=None, elicitation_callback=user) as client:
+            given = {"spec": {"name": "test", "steps": [GATE, mark(name)]}, "wait_secs": 20}
+            return payload(await client.call_tool("call", {"tool_slug": "workflows_run", "arguments": given}))
+
+    state = settled(studio, asyncio.run(run())["output"]["workflow_id"])
+    assert (bool(asked), name in marks(studio.mine), not state["approvals"]) == (may_approve,) * 3
+    assert not may_approve or state["outputs"]["ask"]["by"] == f"token:{name} by elicitation"
+
+
+def test_a_sessions_id_gives_another_token_no_hold_on_it(studio):
+    owner, release = Http(studio, "2025-11-25"), studio.folder / "session"
+    held = owner.send(
+        message(owner.version, "tools/call", call_of(studio.mine.slug("probe__hold"), until=str(release)))
+    )
+    wait_for(release.with_suffix(".started").exists, "the call to start")
+    assert owner.send(cancel_of(1), studio.reader.headers).getresponse().status == 202
+    assert owner.send(None, studio.reader.headers, "DELETE").getresponse().status == 204
+    release.touch()
+    assert b"Released" in held.getresponse().read()
+    assert owner.send(message(owner.version, "ping")).getresponse().status == 200
 
 
 def test_each_right_opens_its_own_routes_and_no_right_opens_the_rest(studio):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from harness import wait_for
-from tunnel.support import Relay, answer
+from tunnel.support import RELAY, Relay, answer
 
 DESK = "desk.python"
 EVENTS = {"Accept": "text/event-stream"}
@@ -42,7 +42,7 @@ def test_a_stalled_client_stalls_nobody_and_fills_no_memory(shared, relay):
     ends = [psutil.Process(each.pid) for each in (relay.process, relay.agent)]
     before = [end.memory_info().rss for end in ends]
     stalled = relay.send("GET", f"/tunnel/{DESK}/v1/artefacts/{digest}", relay.client(DESK)).getresponse()
-    assert stalled.status == 200
+    assert (stalled.status, stalled.headers["Content-Security-Policy"]) == (200, "sandbox")
     for number in range(200):
         assert relay.call(DESK, "probe__echo", text=str(number))[1]["output"]["context"]["text"] == str(number)
     assert relay.tunnels()[DESK]["sessions"] == 1
@@ -91,6 +91,32 @@ def test_expiry_ends_a_stream_and_an_agent(shared, relay):
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         stream.read()
     assert agent.wait(30) == 1 and "brief.python" not in relay.tunnels()
+
+
+def test_one_name_is_revoked_while_the_others_go_on(shared, relay):
+    def revoke(role, name):
+        assert shared.run(RELAY, "revoke", role, name, "--jwt-secret-file", relay.secret).returncode == 0
+
+    def status(token):
+        return relay.request("GET", f"/tunnel/{DESK}/v1/whoami", token)[0]
+
+    agent, leaked, other = relay.start_agent(shared, "lost"), relay.client(DESK, name="Kit"), relay.client(DESK)
+    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", leaked, headers=EVENTS).getresponse()
+    assert stream.status == 200
+    revoke("client", "kit")
+    revoke("agent", "lost")
+    with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+        stream.read()
+    assert agent.wait(30) == 1
+    assert [status(token) for token in (leaked, other, relay.client(DESK, name="Kit"))] == [401, 200, 200]
+
+    file = relay.issuer.revocations.path
+    listed = file.read_text()
+    file.write_text(f"{listed}\nclient rin")
+    wait_for(lambda: status(other) == 503, "the relay to shut everyone out")
+    file.write_text("\ufeff" + listed.upper().replace("\n", "\r\n\r\n"), encoding="utf-8")
+    wait_for(lambda: status(other) == 200, "the agent's return")
+    assert status(leaked) == 401
 
 
 def test_a_full_relay_and_a_taken_name_wait_for_an_eviction(shared):

@@ -6,7 +6,6 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from aiohttp import web
 
 from dcc_bridges.daemon.settings import Settings
@@ -33,7 +32,7 @@ class Guests:
         self._port: RemotePort | None = None
 
     def routes(self) -> list[Route]:
-        return [("GET", "/v1/whoami", _whoami), ("POST", "/v1/tokens/reload", self._reload)]
+        return [("POST", "/v1/tokens/reload", self._reload)]
 
     def open(self, settings: Settings, edge: Edge) -> dict[str, Any]:
         """Return what the endpoint's record says of the remote port. Local work goes on without it."""
@@ -76,7 +75,3 @@ class Guests:
         if service is not None:
             service.runs.cancel_all_of(principal)
         asyncio.get_running_loop().call_later(LAST_ANSWERS_SECS, self._edge.cut_off, principal)
-
-
-async def _whoami(request: HttpRequest) -> web.StreamResponse:
-    return json_response(msgspec.structs.asdict(request.grant))

@@ -39,7 +39,7 @@ def relay(
     behind_tls_proxy: Annotated[bool, _option("State that a proxy in front ends TLS.")] = False,
     drain_secs: Annotated[float, _option(_DRAIN, min=0)] = 30,
 ) -> None:
-    """Join remote clients to the tunnel agents of workstations. `dcc-mcp-tunnel-relay mint` makes their tokens."""
+    """Join remote clients to the tunnel agents of workstations. Its commands `mint` and `revoke` are for tokens."""
     from dcc_bridges.bridge import process
     from dcc_bridges.tunnel import rules
     from dcc_bridges.tunnel.relay import Options, Relay
@@ -47,6 +47,8 @@ def relay(
     issuer, tls = tokens.Issuer(jwt_secret_file, public_host), None
     given = {"agent": agent_bind, "frontend": frontend_bind, "ws-frontend": ws_frontend_bind, "admin": admin_bind}
     binds = {name: rules.address(text, f"--{name}-bind") for name, text in given.items() if text is not None}
+    if issuer.revocations.problem:
+        raise BusError("bad-request", issuer.revocations.problem)
     if base_url:
         tokens.checked(r"(ws|http)s?://\S+", base_url, "a base URL")
     if tls_cert:
@@ -85,6 +87,17 @@ def mint(
         read_only,
     )
     print(tokens.Issuer(jwt_secret_file, public_host).mint(role, claims))
+
+
+def revoke(
+    role: Annotated[tokens.Role, typer.Argument(help="Whose tokens they are.")],
+    name: Annotated[str, typer.Argument(help="The name that they were minted for.")],
+    jwt_secret_file: Annotated[Path, _SECRET],
+) -> None:
+    """End every token that has been minted for a name so far, and the connections that use one."""
+    revocations = tokens.Issuer(jwt_secret_file, "").revocations  # A mistaken path must not seem to have worked.
+    revocations.add(role, tokens.checked(tokens.NAME, name, "a name"))
+    print(f"Added the {role} {name} to {revocations.path}. Copy it to any other relay that has this secret.")
 
 
 def agent(
@@ -126,8 +139,8 @@ def agent(
 
 
 def relay_main() -> None:
-    if sys.argv[1:2] == ["mint"]:
-        _run(mint, "dcc-mcp-tunnel-relay mint", sys.argv[2:])
+    if command := {"mint": mint, "revoke": revoke}.get("".join(sys.argv[1:2])):
+        _run(command, f"dcc-mcp-tunnel-relay {sys.argv[1]}", sys.argv[2:])
     else:
         _run(relay, "dcc-mcp-tunnel-relay", sys.argv[1:], "DCC_MCP_TUNNEL_RELAY")
 

@@ -10,13 +10,17 @@ from aiohttp.http import HttpProcessingError
 
 from dcc_bridges.tunnel import rules
 from dcc_bridges.tunnel.link import CHUNK_BYTES, Link, Request, Response, Stream
+from dcc_bridges.web.connection import SmallJson
 from dcc_bus.errors import UNKNOWN, BusError
 
 
 async def small_body(request: web.BaseRequest) -> bytes | None:
     """Return the whole body, if it fits the first frame."""
     size = request.content_length if request.body_exists else 0
-    return await request.content.read() if size is not None and size <= CHUNK_BYTES else None
+    if size is None or size > CHUNK_BYTES:
+        return None
+    content = request.content
+    return content.read_nowait() if content.is_eof() else await content.read()
 
 
 async def forward(link: Link, request: web.BaseRequest, head: Request, body: bytes | None) -> web.StreamResponse:
@@ -48,6 +52,9 @@ async def _download(request: web.BaseRequest, stream: Stream) -> web.StreamRespo
     if not isinstance(head, Response):
         raise BusError("link-lost", "The agent sent no response.", UNKNOWN)
     headers = rules.passing(head.headers, rules.RESPONSE_HEADERS)
+    if stream.ended and head.status == 200 and headers.get("content-type") == "application/json":
+        del headers["content-type"]
+        return SmallJson(body, rules.lines(headers).encode())
     if stream.ended:
         return web.Response(status=head.status, headers=headers, body=body)
     response = web.StreamResponse(status=head.status, headers=headers)
@@ -57,11 +64,6 @@ async def _download(request: web.BaseRequest, stream: Stream) -> web.StreamRespo
         while not stream.ended:
             await response.write(await stream.receive())
     except (BusError, OSError):
-        cut(request)
+        if request.transport:  # Only a broken connection tells the client that the rest is missing.
+            request.transport.abort()
     return response
-
-
-def cut(request: web.BaseRequest) -> None:
-    """Once an answer has begun, only a broken connection tells its client that the rest is missing."""
-    if request.transport:
-        request.transport.abort()

@@ -96,7 +96,7 @@ class Stream:
         self._error: BusError | None = None
         self._credit = WINDOW_BYTES
         self._owed = 0  # Read here, and not yet credited to the sender.
-        self._changed = asyncio.Event()
+        self._waiters: list[asyncio.Future[None]] = []  # A sender's and a receiver's.
 
     @property
     def ended(self) -> bool:
@@ -129,7 +129,7 @@ class Stream:
 
     def fail(self, error: BusError) -> None:
         self._error = error
-        self._changed.set()
+        self._wake()
         if self.task:
             self.task.cancel()
 
@@ -146,13 +146,18 @@ class Stream:
         else:
             self.head, self._has_last = self.head or frame.head, frame.last
             self._buffer += frame.body
-        self._changed.set()
+        self._wake()
 
-    async def _change(self) -> None:
+    def _change(self) -> asyncio.Future[None]:
         if self._error:
             raise self._error
-        self._changed.clear()
-        await self._changed.wait()
+        self._waiters.append(waiter := self._link.loop.create_future())
+        return waiter
+
+    def _wake(self) -> None:
+        while self._waiters:
+            if not (waiter := self._waiters.pop()).done():
+                waiter.set_result(None)
 
 
 class Link:
@@ -160,6 +165,7 @@ class Link:
         self.streams: dict[int, Stream] = {}
         self.heard_at = time.monotonic()
         self.why_ended = ""
+        self.loop = asyncio.get_running_loop()
         self._websocket, self._transport = websocket, transport
         self._latest = 0
 

@@ -8,8 +8,8 @@ import re
 import ssl
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -27,6 +27,7 @@ from dcc_bus.errors import BusError
 log = logging.getLogger(__name__)
 
 MAX_CLIENT_STREAMS = 64  # Of one tunnel's, so that one client cannot take them all.
+CHECK_TOKENS_SECS = 0.25
 
 _CONNECTION: dict[str, Any] = {"access_log": None, "auto_decompress": False, "keepalive_timeout": 75}
 _TUNNEL_PATH = re.compile(r"/tunnel/([^/?]+)(.*)", re.DOTALL)
@@ -57,6 +58,7 @@ class Relay:
     def __init__(self, issuer: Issuer, options: Options) -> None:
         self._issuer, self._options = issuer, options
         self._tunnels: dict[str, _Tunnel] = {}
+        self._uses: dict[Link | Connection, tuple[Role, Claims]] = {}  # Each ends when its token does.
         self._base_url = ""
         self._awaited = 0  # The requests that draining waits for.
         self._is_draining = False
@@ -71,6 +73,7 @@ class Relay:
         default_url = f"{'wss' if options.tls else 'ws'}://{options.public_host}:{ports['agent']}"
         self._base_url = re.sub("^ws", "http", options.base_url or default_url).rstrip("/")
         log.info("Listening: %s", ", ".join(f"{name} on port {port}" for name, port in ports.items()))
+        self._check_tokens()
         try:
             await asyncio.Future()
         finally:
@@ -87,6 +90,20 @@ class Relay:
             for server in servers.values():
                 server.pre_shutdown()
             await asyncio.gather(*(server.shutdown(1) for server in servers.values()))
+
+    def _check_tokens(self) -> None:
+        asyncio.get_running_loop().call_later(CHECK_TOKENS_SECS, self._check_tokens)
+        revocations = self._issuer.revocations
+        known = revocations.problem
+        revocations.refresh()
+        if revocations.problem not in ("", known):
+            log.error("%s", revocations.problem)
+        for use, token in self._uses.items():
+            if refusal := self._issuer.refusal(*token):
+                if isinstance(use, Link):
+                    use.end(f"its agent is refused ({refusal.message})")
+                elif use.transport:
+                    use.transport.abort()
 
     async def _agent_port(self, request: web.BaseRequest) -> web.StreamResponse:
         """Clients are served here too, so that one base URL, or one proxied port, does for both."""
@@ -115,13 +132,14 @@ class Relay:
         socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_FRAME_BYTES)
         link = Link(socket, request.transport)
         tunnel = self._tunnels[name] = _Tunnel(instance_id, facts, link)
+        self._uses[link] = "agent", claims
         try:
             await socket.prepare(request)  # Neither this nor the next line yields, so no request can come between.
             await socket.send_bytes(msgspec.msgpack.encode(Registered(name, url, stale_secs)))
             log.info("%s registered from %s", name, request.remote)
-            with _until_expiry(claims, link.end, "the agent's token expired"):
-                await link.run(stale_secs / 3, stale_secs)
+            await link.run(stale_secs / 3, stale_secs)
         finally:
+            del self._uses[link]
             log.info("%s left: %s", name, link.why_ended)
             if self._tunnels.get(name) is tunnel:
                 del self._tunnels[name]
@@ -140,15 +158,21 @@ class Relay:
         claims = self._claims("client", request)
         if request.raw_path == "/tunnels" and request.method == "GET":
             return self._listing(claims.tunnels)
-        return await self._forward(claims, *_granted(claims, request), request)
+        self._uses[connection := cast(Connection, request.protocol)] = "client", claims
+        try:
+            return await self._forward(claims, *_granted(claims, request), request)
+        finally:
+            del self._uses[connection]
 
     async def _ws(self, request: web.BaseRequest) -> web.StreamResponse:
         claims = self._claims("client", request)
         name, _ = _granted(claims, request)
         self._live(name)
-        with _until_expiry(claims, forward.cut, request):
-            server = _server(lambda inner: self._forward(claims, name, inner.raw_path, inner))
-            return await websocket.carry(request, server)
+        self._uses[connection := cast(Connection, request.protocol)] = "client", claims
+        try:
+            return await websocket.carry(request, _server(lambda it: self._forward(claims, name, it.raw_path, it)))
+        finally:
+            del self._uses[connection]
 
     async def _forward(self, claims: Claims, name: str, target: str, request: web.BaseRequest) -> web.StreamResponse:
         headers = rules.passing(request.headers, rules.REQUEST_HEADERS)
@@ -156,18 +180,17 @@ class Relay:
             raise BusError("too-large", f"A request's path and headers have at most {MAX_HEAD_CHARS} characters.")
         head = Request(request.method, target, headers, claims.sub, claims.read_only)
         is_awaited = not rules.only_listens(head)
-        with _until_expiry(claims, forward.cut, request):
-            body, tunnel = await forward.small_body(request), self._live(name)
-            if tunnel.clients[claims.sub] >= MAX_CLIENT_STREAMS or tunnel.clients.total() >= MAX_STREAMS:
-                limits = f"{MAX_STREAMS} requests at once, and {MAX_CLIENT_STREAMS} of one client"
-                raise BusError("throttled", f"A tunnel carries {limits}.")
-            tunnel.clients[claims.sub] += 1
-            self._awaited += is_awaited
-            try:
-                return await forward.forward(tunnel.link, request, head, body)
-            finally:
-                self._awaited -= is_awaited
-                tunnel.clients[claims.sub] -= 1
+        body, tunnel = await forward.small_body(request), self._live(name)
+        if tunnel.clients[claims.sub] >= MAX_CLIENT_STREAMS or tunnel.clients.total() >= MAX_STREAMS:
+            limits = f"{MAX_STREAMS} requests at once, and {MAX_CLIENT_STREAMS} of one client"
+            raise BusError("throttled", f"A tunnel carries {limits}.")
+        tunnel.clients[claims.sub] += 1
+        self._awaited += is_awaited
+        try:
+            return await forward.forward(tunnel.link, request, head, body)
+        finally:
+            self._awaited -= is_awaited
+            tunnel.clients[claims.sub] -= 1
 
     async def _admin(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method != "GET" or request.path not in ("/healthz", "/tunnels"):
@@ -211,15 +234,6 @@ def _granted(claims: Claims, request: web.BaseRequest) -> tuple[str, str]:
     if (name := found[1].replace("%40", "@")) not in claims.tunnels:
         raise BusError("forbidden", f"The token of {claims.sub} does not grant that tunnel.")
     return name, found[2]
-
-
-@contextmanager
-def _until_expiry(claims: Claims, end: Callable[[Any], None], argument: Any) -> Iterator[None]:
-    timer = asyncio.get_running_loop().call_later(claims.exp - time.time(), end, argument)
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 async def _listen(server: web.Server, bind: tuple[str, int], tls: ssl.SSLContext | None) -> asyncio.Server:

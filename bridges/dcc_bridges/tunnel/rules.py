@@ -5,7 +5,6 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote
 
 from dcc_bridges.tunnel.link import Headers, Request
 from dcc_bus.errors import BusError
@@ -13,7 +12,7 @@ from dcc_bus.errors import BusError
 _PART = r"[\w.~:@%+=,-]+"
 _ID = r"[0-9a-zA-Z-]{4,64}"
 _REST = (
-    "healthz|readyz|search|describe|call|call_batch|skills|list_skills|load_skill|unload_skill|context|instances"
+    "healthz|readyz|whoami|search|describe|call|call_batch|skills|list_skills|load_skill|unload_skill|context|instances"
     f"|instances/{_ID}/context|dcc/{_PART}/call|dcc/{_PART}/instances/{_ID}/(?:call|describe)|resources|prompts"
     f"|(?:tools|prompts|artefacts)/{_PART}|(?:jobs|resources)/{_PART}(?:/events)?"
 )
@@ -26,6 +25,7 @@ REQUEST_HEADERS = re.compile(
 )
 RESPONSE_HEADERS = re.compile(
     f"{_SHARED}|allow|cache-control|content-disposition|retry-after|x-accel-buffering|x-dcc-mcp-[a-z-]+"
+    "|content-security-policy|x-content-type-options"
 )
 
 
@@ -36,14 +36,17 @@ def passing(headers: Mapping[str, str], names: re.Pattern[str]) -> Headers:
     return kept
 
 
+def lines(headers: Headers) -> str:
+    return "".join(map("%s: %s\r\n".__mod__, headers.items()))
+
+
 def head_lines(request: Request) -> str:
     """Return the request line and the headers that may pass, none of which says who calls or where the body ends."""
     path, _, query = request.target.partition("?")
     is_listed = request.method in ("GET", "POST", "DELETE") and _PATH.fullmatch(path) and _QUERY.fullmatch(query)
-    if not is_listed or ".." in map(unquote, path.split("/")):
+    if not is_listed or "/../" in f"{path}/".replace("%2e", ".").replace("%2E", "."):
         raise BusError("forbidden", f"{request.method[:10]!r} {path[:200]!r} is not served through a tunnel.")
-    lines = "".join(map("%s: %s\r\n".__mod__, passing(request.headers, REQUEST_HEADERS).items()))
-    return f"{request.method} {request.target} HTTP/1.1\r\n{lines}"
+    return f"{request.method} {request.target} HTTP/1.1\r\n{lines(passing(request.headers, REQUEST_HEADERS))}"
 
 
 def is_loopback(host: str) -> bool:

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import cast
 
-from aiohttp import ClientError
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.http import HttpProcessingError
-
 from dcc_bridges.tunnel import rules, voucher
-from dcc_bridges.tunnel.link import CHUNK_BYTES, Request, Response, Stream
+from dcc_bridges.tunnel.link import CHUNK_BYTES, Headers, Request, Response, Stream
 from dcc_bridges.tunnel.voucher import Voucher
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.home import daemon_dir
@@ -20,20 +16,50 @@ from dcc_bus.home import daemon_dir
 CONNECT_SECS = 10
 MAX_IDLE_CONNECTIONS = 16
 
-_FAILURES = (OSError, ClientError, HttpProcessingError, RuntimeError)
+_FAILURES = (OSError, EOFError, ValueError, RuntimeError, asyncio.LimitOverrunError)
 
 
-class _Connection(ResponseHandler):
-    """aiohttp's parser without its client, which resends some requests and has no step for vetting a connection."""
+class _Connection:
+    """HTTP as the daemon speaks it. Client libraries resend some requests, and have no step to vet a connection."""
 
     daemon_token = ""
 
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer, self.abort = reader, writer, writer.transport.abort
+        self._left = 0  # Of the answer's body, or of its present chunk.
+        self._has_chunks = self._is_last = False
+
+    @property
+    def is_open(self) -> bool:
+        return not (self._is_last or self._reader.at_eof() or self._writer.is_closing())
+
+    @property
+    def has_body_left(self) -> bool:
+        return bool(self._left or self._has_chunks)
+
     async def write(self, data: bytes) -> None:
-        if self.transport is None:
-            raise ConnectionResetError
-        self.transport.write(data)
-        if self.writing_paused:
-            await self._drain_helper()
+        self._writer.write(data)
+        if self._writer.transport.get_write_buffer_size():
+            await self._writer.drain()
+
+    async def read_head(self) -> tuple[int, Headers]:
+        first, *lines = (await self._reader.readuntil(b"\r\n\r\n"))[:-4].decode("latin-1").split("\r\n")
+        headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
+        self._left, self._has_chunks = int(headers.get("content-length", 0)), "transfer-encoding" in headers
+        self._is_last = headers.get("connection") == "close"
+        return int(first[9:12]), headers
+
+    async def read_piece(self) -> bytes:
+        if self._has_chunks and not self._left:
+            self._left = int(await self._reader.readuntil(b"\r\n"), 16)
+            if not self._left:
+                self._has_chunks = False
+                await self._reader.readexactly(2)
+        piece = await self._reader.readexactly(min(self._left, CHUNK_BYTES))
+        self._left -= len(piece)
+        if self._has_chunks and not self._left:
+            await self._reader.readexactly(2)
+        return piece
 
 
 class Target:
@@ -57,7 +83,7 @@ class Target:
             else:  # The daemon may answer before it has read everything.
                 upload = asyncio.create_task(_upload(stream, connection, head, body))
             await _download(stream, connection)
-            is_reusable = upload is None and not connection.should_close
+            is_reusable = upload is None and connection.is_open
         except (*_FAILURES, BusError):
             raise BusError("link-lost", "The workstation's daemon broke off. The call may have run.", UNKNOWN) from None
         finally:
@@ -77,32 +103,26 @@ class Target:
 
     async def _connection(self) -> _Connection:
         while self._idle:
-            if (idle := self._idle.pop()).is_connected() and not idle.should_close:
+            if (idle := self._idle.pop()).is_open:
                 return idle
             idle.abort()
-        loop = asyncio.get_running_loop()
-        connection = _Connection(loop)
-        connection.set_response_params(auto_decompress=False, read_bufsize=CHUNK_BYTES)
-        try:
+        with suppress(*_FAILURES), ExitStack() as unless_vetted:
             async with asyncio.timeout(CONNECT_SECS):
-                await loop.create_connection(lambda: connection, self._host, self._port)
+                connection = _Connection(*await asyncio.open_connection(self._host, self._port))
+                unless_vetted.callback(connection.abort)
                 connection.daemon_token = (daemon_dir() / "token").read_text().strip()
                 if connection.daemon_token and await self._honours_vouchers(connection):
-                    vetted, connection = connection, _Connection(loop)
-                    return vetted
-        except _FAILURES:
-            pass
-        finally:
-            connection.abort()
+                    unless_vetted.pop_all()
+                    return connection
         raise BusError("not-ready", f"No daemon of the agent's user answers on port {self._port} of the workstation.")
 
     async def _honours_vouchers(self, connection: _Connection) -> bool:
         """Another kind of server might obey anyone on loopback, so nothing remote is written until this holds."""
         own_lines = self._own_lines(Voucher("tunnel:agent", self._dcc, True), connection)
         await connection.write(f"GET /health HTTP/1.1\r\n{own_lines}\r\n".encode())
-        message, content = await connection.read()
-        with suppress(ValueError, TypeError, KeyError):
-            return message.code == 200 and json.loads(await content.read())["service"] == "dcc-mcp-gateway"
+        status, _ = await connection.read_head()
+        with suppress(TypeError, KeyError):
+            return status == 200 and json.loads(await connection.read_piece())["service"] == "dcc-mcp-gateway"
         return False
 
 
@@ -117,8 +137,9 @@ async def _upload(stream: Stream, connection: _Connection, head: str, body: byte
 
 
 async def _download(stream: Stream, connection: _Connection) -> None:
-    message, content = await connection.read()
-    head = Response(message.code, rules.passing(message.headers, rules.RESPONSE_HEADERS))
-    await stream.send(content.read_nowait(), last := content.at_eof(), head)
-    while not last:
-        await stream.send(await content.readany(), last := content.at_eof())
+    status, headers = await connection.read_head()
+    body = await connection.read_piece() if "content-length" in headers else b""  # A stream's head goes at once.
+    head = Response(status, rules.passing(headers, rules.RESPONSE_HEADERS))
+    await stream.send(body, not connection.has_body_left, head)
+    while connection.has_body_left:
+        await stream.send(await connection.read_piece(), not connection.has_body_left)

@@ -108,6 +108,7 @@ SECTIONS = {
         Route("GET", "/v1/readyz", "ready", "Say which hosts take calls", "ok checks live_instance_count instances"),
         Route("GET", "/v1/healthz", "health", "Say whether the daemon is well", "ok service version"),
         Route("GET", "/health", "health", "Say whether the daemon is well", "ok service version"),
+        Route("GET", "/v1/whoami", "whoami", "Show the scope of your token", "principal rights dcc_types read_only"),
         Route("GET", "/v1/debug/stats", "stats", "Count and time the calls", "total_calls success_rate latency_ms"),
         Route("GET", "/v1/debug/calls", "audit", "List the latest calls", "total calls"),
         Route("GET", "/v1/debug/traffic", "traffic", "List the latest recorded frames", "enabled total frames"),

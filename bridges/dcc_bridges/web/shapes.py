@@ -66,6 +66,7 @@ class Shapes:
             "artefact": (ArtefactRequest, self._artefact),
             "checked_feedback": (FeedbackRequest, gateway.methods["feedback"][1]),
             "health": (NoParameters, gateway.methods["health"][1]),
+            "whoami": (NoParameters, _whoami),
             "pinned_ready": (Selector, self._ready),
             "pinned_search": (PinnedSearch, self._search),
             "pinned_describe": (PinnedDescribe, self._describe),
@@ -123,6 +124,10 @@ class Shapes:
     async def _load(self, request: SkillRequest, caller: Caller) -> Json:
         loaded = await self._ask("load_skill", request, caller)
         return loaded | {"actions": loaded["registered_tools"]}
+
+
+async def _whoami(_: NoParameters, caller: Caller) -> Json:
+    return structs.asdict(caller.grant)
 
 
 def _without_skill(slug: str) -> str:
