@@ -53,7 +53,8 @@ class Windows(Desktop):
             return window.rect, kept.resize(window.rect[2:]).tobytes("raw", "BGRX")
         # Not through win32ui: it needs MFC, which some builds of pywin32 leave out.
         screen, pixels = win32gui.GetDC(0), ctypes.create_string_buffer(4 * window.rect.width * window.rect.height)
-        canvas, bitmap = win32gui.CreateCompatibleDC(screen), win32gui.CreateCompatibleBitmap(screen, *window.rect[2:])
+        canvas = win32gui.CreateCompatibleDC(screen)
+        bitmap: Any = win32gui.CreateCompatibleBitmap(screen, *window.rect[2:])
         try:
             win32gui.SelectObject(canvas, bitmap)
             handles = ctypes.c_void_p(window.handle), ctypes.c_void_p(int(canvas))

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -118,7 +119,7 @@ def _replace(path: Path, content: bytes | None, like: Path) -> None:
             os.fsync(descriptor)
         if like.exists():
             shutil.copymode(like, draft)
-            if os.name == "posix":
+            if sys.platform != "win32":
                 with suppress(PermissionError):
                     os.chown(draft, like.stat().st_uid, like.stat().st_gid)
         os.replace(draft, path)

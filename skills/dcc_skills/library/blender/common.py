@@ -17,6 +17,7 @@ from mathutils import Euler, Quaternion, Vector
 
 from dcc_mcp_core.skill import skill_entry
 from dcc_nodes.host import blender_changes
+from dcc_skills.library.arguments import given, page  # noqa: F401 (for the tools)
 from dcc_skills.library.refusal import Refusal
 
 ORIGIN = (0, 0, 0)
@@ -115,19 +116,6 @@ def at_rest(objects: list[bpy.types.Object]) -> list[bpy.types.Object]:
                 "object_in_use",
             )
     return objects
-
-
-def given(**values: Any) -> dict[str, Any]:
-    """Return the optional arguments that were given, or refuse if there are none."""
-    if all(value is None for value in values.values()):
-        raise Refusal(f"Give at least one of: {', '.join(values)}.", "nothing_to_set")
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def page(key: str, items: Sequence[Any], offset: int, limit: int, show: Callable[[Any], Any]) -> dict[str, Any]:
-    end = offset + limit
-    listed = [show(items[index]) for index in range(offset, min(end, len(items)))]
-    return {key: listed, "total": len(items), "next_offset": end if end < len(items) else None}
 
 
 def some(blocks: Sequence[Any]) -> str:

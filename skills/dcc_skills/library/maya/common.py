@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import difflib
 import re
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Iterable, Sequence
 
 from maya import cmds
 from maya.api import OpenMaya
 
+from dcc_skills.library.arguments import given, page  # noqa: F401 (for the tools)
 from dcc_skills.library.refusal import Refusal
 
 MAX_LISTED = 50
@@ -70,22 +71,9 @@ def require_own(nodes: Sequence[str]) -> None:
         raise Refusal(f"These are referenced, locked or Maya's own: {', '.join(bounded(fixed))}.", "object_is_locked")
 
 
-def given(**values: Any) -> dict[str, Any]:
-    chosen = {name: value for name, value in values.items() if value is not None}
-    if not chosen:
-        raise Refusal(f"Give at least one of: {', '.join(values)}.", "nothing_to_set")
-    return chosen
-
-
 def bounded(names: Sequence[str]) -> list[str]:
     left = len(names) - MAX_LISTED
     return [*names[:MAX_LISTED], f"and {left} more"] if left > 0 else list(names)
-
-
-def page(key: str, items: Sequence[Any], offset: int, limit: int, show: Callable[[Any], Any]) -> dict[str, Any]:
-    start, end = int(offset), int(offset + limit)
-    more = {"next_offset": end} if end < len(items) else {}
-    return {key: list(map(show, items[start:end])), "total": len(items), **more}
 
 
 def outline(node: str) -> dict[str, Any]:
