@@ -29,17 +29,20 @@ def kinds(report):
 
 
 def test_saves_each_file_once_and_as_it_was(farm):
-    rich, linked = farm.scenes("rich", "linked", kind="rich")
+    rich, linked, locked, latin = farm.scenes("rich", "linked", "locked", "caf\udce9", kind="rich")
     (plain,) = farm.scenes("it's {{file.name}} é")
     rich.chmod(0o640)
+    locked.chmod(0o444)
     os.link(linked, linked.with_name("twin.blend"))
     link = plain.with_name("link.blend")
     link.symlink_to(rich)
     command = "create_sphere", "--dcc-type", "blender", "--workers", "2", "--save"
 
-    report = farm.batch(*command, link, plain, rich, plain, linked, linked.with_name("twin.blend"), status=1)
-    assert [row["file"] for row in report["files"]] == [str(rich), str(plain), str(linked)]
-    assert kinds(report) == [None, None, "hard-linked"]
+    report = farm.batch(
+        *command, link, plain, rich, plain, linked, linked.with_name("twin.blend"), locked, latin, status=1
+    )
+    assert [row["file"] for row in report["files"]] == list(map(str, (rich, plain, linked, locked, latin)))
+    assert kinds(report) == [None, None, "hard-linked", "read-only", "bad-request"]
     assert link.is_symlink() and rich.stat().st_mode & 0o777 == 0o640
     assert plain.read_bytes().startswith(b"BLENDER") and not rich.read_bytes().startswith(b"BLENDER")
     assert not list(farm.folder.glob("**/*.ran")) + list(farm.folder.glob("**/*.drafts"))
@@ -138,6 +141,16 @@ def test_batches_at_once_apply_each_edit_once(farm):
     first, second, other = (farm.end(each)["counts"]["done"] for each in batches)
     assert (first + second, other) == (6, 6)
     assert farm.edits(*files) == [2] * 6
+
+
+def test_a_file_outlives_the_daemon(farm):
+    (file,) = farm.scenes("a")
+    flag, batch = hold(file), farm.begin(*script(), "--save", file)
+    wait_for(lambda: runs(file), seconds=60)
+    farm.kill_daemon()
+    wait_for(lambda: farm.get("/health"))
+    flag.unlink()
+    assert (statuses(farm.end(batch)), runs(file)) == (["done"], 1)
 
 
 def test_a_plan_for_a_window_runs_headless_and_saves_no_newer_file(farm):

@@ -18,7 +18,7 @@ import distributed
 from distributed.comm.inproc import global_manager
 
 from dcc_bridges.farm import seats, task
-from dcc_bridges.farm.work import Json, Run
+from dcc_bridges.farm.work import Json, Run, name_problem
 from dcc_bus.errors import UNKNOWN, BusError
 
 CONNECT_SECS = 10
@@ -100,7 +100,11 @@ def _on_worker(run: Run, name: str) -> Json:
 
 def _results(client: Any, run: Run, files: list[Path], window: int) -> Iterator[Json]:
     """Only a window of the list is with the scheduler, so a long one costs no more for each file."""
-    waiting, names, finished = enumerate(map(str, files)), {}, distributed.as_completed(loop=client.loop)
+    for file in files:
+        if problem := name_problem(file):
+            yield {"file": str(file), **task.failure(BusError("bad-request", problem))}
+    waiting = enumerate(str(file) for file in files if not name_problem(file))
+    names, finished = {}, distributed.as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for number, name in itertools.islice(waiting, count):

@@ -45,7 +45,7 @@ def digest(file: Path) -> str:
 
 
 def check_replaceable(file: Path) -> None:
-    if not os.access(file, os.W_OK):
+    if not (os.access(file, os.W_OK) and file.stat().st_mode & 0o222):  # Root may write anything.
         raise BusError("read-only", "The file is read-only, so it cannot be saved.")
     if file.stat().st_nlink > 1:
         raise BusError("hard-linked", "The file has other hard links, which saving would leave with the old scene.")

@@ -19,7 +19,7 @@ from dcc_nodes.host.results import failed
 
 IDLE_SECS = 60  # A command that was killed cannot tell a studio's workers that it is over.
 ANSWER_SECS = 10  # For the gateway to say that a call has timed out.
-_OF_EVERY_FILE = ("policy-denied", "unknown-slug", "ambiguous")
+_OF_EVERY_FILE = ("policy-denied", "unknown-slug", "ambiguous", "not-found")
 _PASSING = ("throttled", "link-lost")
 
 _seats: dict[tuple[str, str], Seat] = {}
@@ -168,7 +168,8 @@ class Seat:
             try:
                 return GatewayClient.local().request(verb, path, body, patience)
             except BusError as error:
-                if error.kind not in _PASSING or self.is_closed or time.monotonic() > self._deadline:
+                will_pass = error.kind in _PASSING or error.details.get("previous_status") == "unreachable"
+                if not will_pass or self.is_closed or time.monotonic() > self._deadline:
                     raise
                 time.sleep(error.details.get("retry_after_secs", 0.2))
 

@@ -54,7 +54,8 @@ class Work:
         """Refuse, before anything starts, what would go wrong for the batch as a whole."""
         if "." in self.source and not self.is_workflow:
             raise BusError("bad-request", f"Give a tool's name, not {self.source!r}: a batch has DCCs of its own.")
-        self.arguments_for(files[0])
+        files = [file for file in files if not name_problem(file)]
+        self.arguments_for(Path("any.blend"))
         per_file = {name for name, value in self.arguments.items() if any(map(_PLACEHOLDER.search, _texts(value)))}
         if self.spec is not None:
             _check_steps(self.spec, per_file)
@@ -80,13 +81,17 @@ class Run:
     session_id: str
 
 
+def name_problem(file: Path) -> str | None:
+    if re.search("[\ud800-\udfff]", str(file)):
+        return "Its path is not UTF-8, so it cannot be sent to a DCC. Rename it."
+    return None if file.stem.strip(".") else "Its stem would name another folder. Rename it."
+
+
 def _fill(value: Any, file: Path) -> Any:
     def look_up(found: re.Match[str]) -> str:
         values = {"path": str(file), "folder": str(file.parent), "name": file.name, "stem": file.stem}
         if found[1] not in values:
             raise BusError("bad-request", f"{found[0]} has no value. A file has: {', '.join(values)}.")
-        if found[1] == "stem" and not file.stem.strip("."):
-            raise BusError("bad-request", f"The stem of {file} would name another folder.")
         return values[found[1]]
 
     return expressions.substitute(value, _PLACEHOLDER, look_up)
