@@ -22,6 +22,14 @@ Timeout = Annotated[
 GatewayPort = Annotated[int | None, typer.Option(min=0, max=65535, help="The port, if the daemon has to be started.")]
 
 
+def warn_if_taken(port: int) -> None:
+    try:
+        if port:
+            socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:  # It may be the daemon's still, for a host that has only just ended.
+        typer.echo(f"Port {port} is not served until it is free: {os.strerror(error.errno or 0)}.", err=True)
+
+
 def translate(
     stdio: Annotated[str | None, typer.Option(help="The command that starts the server. No shell reads it.")] = None,
     url: Annotated[str | None, typer.Option(help="The URL of an HTTP server on this machine.")] = None,
@@ -51,11 +59,7 @@ def translate(
     words = [] if stdio is None else command.split(stdio)
     facts: dict[str, Any] = {"dcc": dcc_name(app_type), "metadata": {"listen_port": str(port)} if port else {}}
     facts |= {"display_name": server_name[:200]} if server_name else {}
-    if port:
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:  # It may be the daemon's still, for a bridge that has only just ended.
-            typer.echo(f"Port {port} is not served until it is free: {os.strerror(error.errno or 0)}.", err=True)
+    warn_if_taken(port)
     with ExitStack() as stack:
         if no_register:
             from dcc_bridges.daemon.private import PrivateDaemon

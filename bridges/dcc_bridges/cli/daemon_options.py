@@ -64,6 +64,7 @@ def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
 def spell_out_booleans(arguments: list[str]) -> list[str]:
     """Turn `--read-only=false` into `--no-read-only`, the form that the parser knows."""
     switches = {f"--{field.name.replace('_', '-')}" for field in _FIELDS if isinstance(field.default, bool)}
+    switches.add("--daemon")
 
     def spelled(argument: str) -> str:
         name, has_value, value = argument.partition("=")

@@ -22,6 +22,7 @@ def doctor(
     ] = None,
     gateway_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The port that should be free.")] = None,
     adapter_catalog: Annotated[Path | None, typer.Option(help="Compare the installed packs with this catalog.")] = None,
+    registry_dir: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Find what keeps a DCC or a client from connecting, and tell the cure. Starts and downloads nothing.
 
@@ -44,6 +45,9 @@ def doctor(
         report["findings"] += findings(adapter_catalog)
         if any(finding["level"] == "problem" for finding in report["findings"]):
             report["status"] = "degraded"
+    if registry_dir:
+        cure = "DCC_MCP_HOME selects the stack to examine."
+        report["findings"].append(checkup.Finding("note", "--registry-dir", "It has no effect.", cure)._asdict())
     report["profile"] = run.aim.name or run.aim.url or "local"
     run.finish(report, _show_findings, report["status"] == "ok")
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,12 +12,14 @@ import typer
 
 from dcc_bridges.cli import bridging, traffic
 from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options, with_log_options
+from dcc_bridges.cli.replaced import without_replaced
+from dcc_bridges.cli.serve import serve
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
 
 app = typer.Typer(
     help="Run the gateway daemon, a plain Python host, a bridge, or the stdio entry for MCP clients.",
-    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
 )
@@ -29,10 +29,15 @@ app = typer.Typer(
 @with_daemon_options
 def gateway(
     chosen: dict[str, Any],
-    daemon: Annotated[bool, typer.Option("--daemon", help="Detach, and return once it serves.")] = False,
+    daemon: Annotated[
+        bool | None,
+        typer.Option(envvar="DCC_MCP_DAEMON", help="Detach, and return once it serves. --pidfile implies it."),
+    ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Take over from a running daemon.")] = False,
 ) -> None:
     """Run the daemon: the bus, the gateway, MCP and REST. Settings that are not given stay as they last were."""
+    if daemon is None:
+        daemon = bool(chosen.get("pidfile", os.environ.get("DCC_MCP_PIDFILE", "").strip()))
     if daemon:
         from dcc_bridges.daemon import control
 
@@ -43,51 +48,7 @@ def gateway(
         start.run(chosen, restart, foreground=True)
 
 
-@app.command()
-@with_log_options
-def serve(
-    app_name: Annotated[
-        str, typer.Option("--app", envvar="DCC_MCP_APP", help="The application's name, which selects its skills.")
-    ] = "python",
-    skill_paths: Annotated[list[Path] | None, typer.Option(help="A folder of skills. May be repeated.")] = None,
-    server_name: Annotated[str | None, typer.Option(envvar="DCC_MCP_SERVER_NAME", help="A name to show.")] = None,
-    app_version: Annotated[str | None, typer.Option(envvar="DCC_MCP_APP_VERSION", help="A version to show.")] = None,
-    scene: Annotated[str | None, typer.Option(envvar="DCC_MCP_SCENE", help="The open scene to show.")] = None,
-    job_recovery: Annotated[
-        str | None, typer.Option(help="requeue: if this host dies, its successor gets its idempotent jobs.")
-    ] = None,
-    gateway_port: Annotated[int | None, typer.Option(help="The port, if the daemon has to be started.")] = None,
-    no_auto_gateway: Annotated[
-        bool, typer.Option("--no-auto-gateway", "--no-ensure-gateway", help="Wait for a daemon; never start one.")
-    ] = False,
-) -> None:
-    """Offer skills from plain Python: the same node that runs inside a DCC."""
-    from dcc_bus import enrolment, launch
-    from dcc_nodes.host import findings
-    from dcc_nodes.host.application import Application
-    from dcc_nodes.host.attach import SWITCH_VARIABLES, attach
-
-    if gateway_port is not None:
-        os.environ["DCC_MCP_GATEWAY_PORT"] = str(gateway_port)
-    if not no_auto_gateway and not enrolment.joined():
-        with findings.reporting("Run `dcc-mcp-server serve`.", app_name, app_version):
-            launch.ensure_daemon(self_enforced=SWITCH_VARIABLES)
-    application = Application(app_name, app_version, scene)
-    application.has_main_thread_api = True  # No tool may start on another thread before this one serves.
-    try:
-        handle = attach(
-            application,
-            skill_paths=skill_paths or (),
-            display_name=server_name,
-            job_recovery=job_recovery,
-            start_daemon=not no_auto_gateway,
-        )
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: handle.shutdown())
-    logging.info("Serving %s as instance %s", handle.dcc, handle.instance_id)
-    handle.serve_forever()
+app.command()(with_log_options(serve))
 
 
 @app.command()
@@ -157,14 +118,24 @@ app.command()(with_log_options(bridging.bridge))
 app.add_typer(traffic.app, name="capture")
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    """`auto`, and no command, are `serve`. A port for plug-ins makes that `bridge`."""
+    command, *rest = arguments or ["serve"]
+    if command.startswith("-") and command not in ("-h", "--help"):
+        command, rest = "serve", arguments
+    if command in ("auto", "serve"):
+        wants_bridge = any(each.startswith("--ws-port") for each in rest) and "--no-bridge" not in rest
+        command = "bridge" if wants_bridge else "serve"
+    return [command, *without_replaced(command, rest)]
+
+
 def main() -> None:
-    arguments = spell_out_booleans(sys.argv[1:])
+    arguments = sys.argv[1:]
     if arguments == ["--version"]:
         print(f"dcc-mcp-server {__version__}")
         return
-    if arguments and arguments[0].startswith("-") and arguments[0] != "--help":
-        arguments.insert(0, "bridge" if any(each.startswith("--ws-port") for each in arguments) else "serve")
-    if arguments[:1] in ([], ["--help"], ["update"]):  # The processes that stay would pay for it in memory.
+    arguments = spell_out_booleans(_with_command(arguments))
+    if arguments[0] in ("-h", "--help", "update"):  # The processes that stay would pay for it in memory.
         from dcc_bridges.cli.updates import update
 
         app.add_typer(update)

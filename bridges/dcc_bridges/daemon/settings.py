@@ -42,6 +42,7 @@ class Settings:
     gateway_idle_timeout_secs: float = _setting(
         30.0, "GATEWAY_IDLE_TIMEOUT_SECS", "Exit after this long with no host and no client. 0 never exits."
     )
+    pidfile: str = _setting("", "PIDFILE", "Holds the daemon's process id while it runs.")
     bus_transport: str = _setting(
         "auto", "BUS_TRANSPORT", "auto is ipc where it works. tcp uses CURVE.", choices=("auto", "tcp")
     )
@@ -106,7 +107,7 @@ def resolve(chosen: dict[str, Any] | None) -> Settings:
         if from_environment and not (chosen is None and field.metadata["guards"] and value):
             value = from_environment
         values[field.name] = _checked(field, (chosen or {}).get(field.name, value))
-    for name in ("log_dir", "gateway_audit_dir", "tls_cert", "tls_key"):
+    for name in ("log_dir", "gateway_audit_dir", "tls_cert", "tls_key", "pidfile"):
         values[name] = values[name] and os.path.abspath(os.path.expanduser(values[name]))
     if chosen is not None and (Settings(**values).is_remote or values["advertise_mdns"]):
         from dcc_bridges.daemon import remote
@@ -123,6 +124,16 @@ def for_logging(chosen: dict[str, Any]) -> Settings:
             from_environment = os.environ.get(field.metadata["variable"], "").strip()
             values[field.name] = _checked(field, chosen.get(field.name, from_environment or field.default))
     return Settings(**values)
+
+
+def export(chosen: dict[str, Any]) -> dict[str, Any]:
+    """Put those that are not None in the environment, for a daemon that starts on demand. Return them, checked."""
+    values = {}
+    for field in fields(Settings):
+        if chosen.get(field.name) is not None:
+            values[field.name] = _checked(field, chosen[field.name])
+            os.environ[field.metadata["variable"]] = str(values[field.name])
+    return values
 
 
 def _traffic(capture: str, config: str, check: bool) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import socket
 import time
+from pathlib import Path
 from typing import Any
 
-from dcc_bridges.daemon import logs
+from dcc_bridges.daemon import logs, pid_file
 from dcc_bridges.daemon import settings as settings_file
 from dcc_bus import launch
 from dcc_bus.errors import BusError
@@ -28,6 +29,8 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True)
     # Whatever can fail is tried before a running daemon is asked to leave.
     settings = settings_file.resolve(chosen)
+    if settings.pidfile:
+        pid_file.check(Path(settings.pidfile), force=True)  # The lock says whether a daemon runs.
     keeps_port = bool(endpoint) and (
         chosen is None or endpoint["url"].endswith(f":{settings.port}") or not settings.port
     )
@@ -46,7 +49,13 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         elif inherited is not None:
             inherited.close()
     assert listener is not None
-    service.serve(settings, lock, listener)
+    if settings.pidfile:
+        pid_file.write(Path(settings.pidfile))
+    try:
+        service.serve(settings, lock, listener)
+    finally:
+        if settings.pidfile and not (daemon_dir() / launch.ENDPOINT).exists():  # Or a successor is writing its own.
+            pid_file.remove(Path(settings.pidfile))
 
 
 def _take_lock() -> int | None:

@@ -46,6 +46,7 @@ def attach(
     job_recovery: str | None = None,
     start_daemon: bool = True,
     include_bundled: bool = True,
+    port: int = 0,
     open_link: OpenLink | None = None,
 ) -> Handle:
     """Offer this application's skills on the bus, and return at once. A second call returns the same handle.
@@ -60,6 +61,8 @@ def attach(
     dcc = application.name
     with findings.reporting("Call attach().", dcc, application.version):
         facts = host_facts(dcc, display_name, job_recovery)
+        if port:
+            facts["metadata"]["listen_port"] = str(port)
         roots = functools.partial(discovery.search_paths, dcc, absolute(skill_paths), include_bundled)
         methods = Methods(application, SkillFolders(dcc, roots))
         node = HostNode(application, methods, facts, open_link or _link_for(dcc, start_daemon, enrolment.joined))

@@ -1,0 +1,154 @@
+"""Writes docs/commands.md and docs/settings.md from the code. Run it after changing a flag, its help or a variable."""
+
+import dataclasses
+import inspect
+import re
+import tomllib
+from pathlib import Path
+
+import typer
+
+from dcc_bridges.cli import app as cli
+from dcc_bridges.cli import server, updates
+from dcc_bridges.daemon.settings import Settings
+from dcc_bridges.telemetry import config as telemetry
+from dcc_bridges.tunnel import commands as tunnel
+from dcc_nodes.host import skill_folders
+
+HERE = Path(__file__).resolve().parent
+DOCS = HERE.parent.parent / "docs"
+NOTICE = "`python tests/reference/generate.py` writes this page from the code."
+SETTINGS = {f"--{field.name.replace('_', '-')}": field for field in dataclasses.fields(Settings)}
+GROUPS = {
+    "Daemon": "[daemon settings](settings.md#daemon)",
+    "Policy": "[policy settings](settings.md#policy)",
+    "Logs": "[log settings](settings.md#logs)",
+}
+
+
+def _alone(function, variables=None):
+    holder = typer.Typer(add_completion=False)
+    holder.command()(function)
+    command = typer.main.get_command(holder)
+    for param in command.params if variables else ():
+        param.envvar = param.envvar or f"{variables}_{param.name.upper()}"
+    return command
+
+
+def _below(path, command):
+    yield path, command
+    for name in command.list_commands(None) if hasattr(command, "list_commands") else ():
+        yield from _below(f"{path} {name}", command.get_command(None, name))
+
+
+def commands():
+    """Every command by its words, the hidden ones too."""
+    serving = typer.main.get_command(server.app)
+    serving.commands["update"] = typer.main.get_command(updates.update)
+    return {
+        **dict(_below("dcc-mcp-cli", typer.main.get_command(cli.app))),
+        **dict(_below("dcc-mcp-server", serving)),
+        "dcc-mcp-tunnel-relay": _alone(tunnel.relay, "DCC_MCP_TUNNEL_RELAY"),
+        "dcc-mcp-tunnel-relay mint": _alone(tunnel.mint),
+        "dcc-mcp-tunnel-relay revoke": _alone(tunnel.revoke),
+        "dcc-mcp-tunnel-agent": _alone(tunnel.agent, "DCC_MCP_TUNNEL_AGENT"),
+    }
+
+
+def other_variables():
+    """Those that no flag stands for, by section. Only their meanings are written by hand, in variables.toml."""
+    sections = tomllib.loads((HERE / "variables.toml").read_text(encoding="utf-8"))
+    context = " ".join(name.upper() for name in skill_folders._CONTEXT if name != "reserved_for")
+    sections["Hosts"][context] = "The work that the host was started for, shown in its metadata"
+    for kind, facts in telemetry.KINDS.items():
+        names = " ".join(f"{kind}_{field}".upper() for field in ("url", *facts.defaults))
+        sections["The daemon's environment"][names.replace("SENTRY_URL", "SENTRY_DSN")] = (
+            f"The [integration](telemetry.md) `{kind}`"
+        )
+    return sections
+
+
+def _table(head, rows):
+    lines = [f"| {' | '.join(str(cell).replace('|', chr(92) + '|') for cell in row)} |" for row in rows]
+    return "\n".join([f"| {' | '.join(head)} |", "|---" * len(head) + "|", *lines])
+
+
+def _prose(text):
+    """Help is plain text, in which Markdown would take <this> for a tag."""
+    return re.sub(r"\S*<\w+>(?:\S*[\w>])?", r"`\g<0>`", " ".join((text or "").split()))
+
+
+def _group(param):
+    return (getattr(param, "rich_help_panel", None) or "").partition(",")[0]
+
+
+def _row(param):
+    choices = "|".join(map(str, getattr(param.type, "choices", ())))
+    value = param.metavar or choices or {"int": "N", "float": "N", "path": "PATH"}.get(param.type.name.split()[0], "TEXT")
+    if param.param_type_name == "argument":
+        names = f"`{param.metavar or choices or param.name.upper()}{'' if param.nargs == 1 else '...'}`"
+    else:
+        names = ", ".join(f"`{name}`" for name in param.opts[:-1]) + ", " * (len(param.opts) > 1)
+        names += f"`{param.opts[-1]}{'' if param.is_flag else ' ' + value}`"
+    default = getattr(param.default, "value", param.default)
+    notes = [_prose(param.help), "Required." * param.required]
+    notes += [f"Default: `{default}`." if default and not callable(default) else ""]
+    notes += [f"Variable: `{param.envvar}`." if param.envvar else ""]
+    return names, " ".join(filter(None, notes))
+
+
+def _section(path, command):
+    is_top = " " not in path
+    shown = [each for each in command.params if not each.hidden and (is_top or _group(each) != "Global options")]
+    rows = [_row(each) for each in shown if _group(each) not in GROUPS]
+    text, _, examples = inspect.cleandoc(command.help or "").partition("\b")
+    parts = [f"{'##' if is_top else '###'} {path}", _prose(text)]
+    if groups := [link for name, link in GROUPS.items() if any(_group(each) == name for each in shown)]:
+        parts[-1] += f" It also takes the {', '.join(groups)}."
+    if path == "dcc-mcp-cli":
+        parts[-1] += " These options go before or after any of its commands."
+    parts += [f"```sh\n{examples.strip()}\n```"] if examples else []
+    return "\n\n".join(parts + ([_table(("Option", "Meaning"), rows)] if rows else []))
+
+
+def commands_page():
+    intro = f"# Commands\n\n{NOTICE} [cli.md](cli.md) explains output, failures and jobs."
+    sections = [_section(path, command) for path, command in commands().items() if not command.hidden]
+    return "\n\n".join([intro, *sections]) + "\n"
+
+
+def settings_page():
+    parts = [
+        f"# Settings\n\n{NOTICE}",
+        "`dcc-mcp-server gateway`, and `dcc-mcp-cli gateway daemon start` and `restart`, take the flags of the first three\n"
+        "tables. [daemon.md](daemon.md#settings) says which value wins. A switch takes `1`, `true`, `yes` or `on` and their\n"
+        "opposites, in its variable or as `--read-only=false`.",
+    ]
+    everything = commands()
+    for group in GROUPS:
+        rows = []
+        for flag in (each.opts[0] for each in everything["dcc-mcp-server gateway"].params if _group(each) == group):
+            default, facts = SETTINGS[flag].default, SETTINGS[flag].metadata
+            choices = f" One of {', '.join(f'`{each}`' for each in facts['choices'])}." if facts["choices"] else ""
+            shown = f"`{default}`" if default else ""
+            rows.append((f"`{flag}`", f"`{facts['variable']}`", shown, _prose(facts["help"]) + choices))
+        parts += [f"## {group}", _table(("Flag", "Variable", "Default", "Meaning"), rows)]
+    uses = {}
+    for path, command in everything.items():
+        for param in command.params:
+            if param.envvar and (" " not in path or _group(param) != "Global options"):
+                uses.setdefault(param.envvar, []).append(f"`{path} {param.opts[0]}`")
+    rows = [(f"`{variable}`", ", ".join(flags)) for variable, flags in sorted(uses.items())]
+    parts += ["## In place of a flag", _table(("Variable", "[Flag](commands.md)"), rows)]
+    for title, variables in other_variables().items():
+        parts += [f"## {title}", *([variables.pop("intro")] if "intro" in variables else [])]
+        rows = [(", ".join(f"`DCC_MCP_{name}`" for name in names.split()), text) for names, text in variables.items()]
+        parts.append(_table(("Variable", "Meaning"), rows))
+    return "\n\n".join(parts) + "\n"
+
+
+PAGES = {"commands.md": commands_page, "settings.md": settings_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        (DOCS / name).write_text(page(), encoding="utf-8")
