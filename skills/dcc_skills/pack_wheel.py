@@ -62,20 +62,32 @@ def _requirement(source: str) -> str:
 def fetch(requirements: list[str], folder: Path, options: list[str], index_url: str | None = None) -> list[Path]:
     """Have pip download one wheel for each requirement into an empty folder."""
     wanted = " and ".join(requirements)
+    arguments = ["download", "--no-deps", *options, "--dest", str(folder), *requirements]
+    _, complaint = run_pip(f"fetch {wanted}", arguments, index_url)
+    wheels = list(folder.glob("*.whl"))
+    if complaint is not None or len(wheels) != len(requirements):
+        message = f"pip fetched no wheel of {wanted}. Source archives are never built.\n{complaint or ''}"
+        raise BusError("not-found", message)
+    return wheels
+
+
+def run_pip(purpose: str, arguments: list[str], index_url: str | None = None) -> tuple[str, str | None]:
+    """Return what this Python's pip printed, and its last words if it failed. It never builds a source archive."""
     # The index goes in the environment because its address may hold a password.
     named = (os.environ.get(name) for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"))
     index = index_url or next(filter(None, named), None)
-    command = [sys.executable, "-P", "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--no-input"]
-    command += [*options, "--disable-pip-version-check", "--dest", str(folder), *requirements]
-    environment = os.environ | ({"PIP_INDEX_URL": index} if index else {})
+    command = [sys.executable, "-P", "-m", "pip", *arguments, "--only-binary=:all:", "--no-input"]
+    environment = os.environ | {"PYTHONUTF8": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    environment |= {"PIP_INDEX_URL": index} if index else {}
     try:
         done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", timeout=FETCH_TIMEOUT_SECS
+            command,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=FETCH_TIMEOUT_SECS,
         )
     except subprocess.TimeoutExpired:
-        raise BusError("timeout", f"Fetching {wanted} took more than {FETCH_TIMEOUT_SECS} s.") from None
-    wheels = list(folder.glob("*.whl"))
-    if done.returncode or len(wheels) != len(requirements):
-        said = "\n".join(done.stderr.strip().splitlines()[-6:])
-        raise BusError("not-found", f"pip fetched no wheel of {wanted}. Source archives are never built.\n{said}")
-    return wheels
+        raise BusError("timeout", f"pip took more than {FETCH_TIMEOUT_SECS} s to {purpose}.") from None
+    return done.stdout, "\n".join(done.stderr.strip().splitlines()[-6:]) if done.returncode else None
