@@ -151,7 +151,7 @@ class Daemon:
         elif not self._replaced:
             (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True)
             # Staying up and recording were choices for this run. The next daemon that starts on demand exits when idle.
-            lifetime = ("gateway_persist", "gateway_idle_timeout_secs", "traffic_capture", "traffic_config")
+            lifetime = ("gateway_persist", "gateway_idle_timeout_secs", "pidfile", "traffic_capture", "traffic_config")
             launch.record_launch({k: v for k, v in dataclasses.asdict(self._settings).items() if k not in lifetime})
 
     async def start(self) -> None:
