@@ -43,17 +43,12 @@ def test_a_read_only_gateway_at_another_path_changes_nothing(stack, tmp_path):
     assert "--admin-path" in stack.cli("gateway", "daemon", "restart", "--admin-path", "/v1").stdout
 
 
-def test_no_admin_leaves_only_reading_and_statistics_outlive_their_process(stack, tmp_path):
+def test_no_admin_leaves_only_reading_and_statistics_start_no_process(stack, tmp_path):
     daemon = psutil.Process(stack.start_daemon("--no-admin").pid)
     assert [stack.request("GET", path)[0] for path in ("/admin", f"{API}/calls")] == [404, 404]
     assert stack.post("/v1/debug/skill-paths", {"path": str(tmp_path)})[0] == 405
+    assert stack.get("/v1/debug/stats")["total_calls"] == 0
     assert daemon.children() == []
-    for _ in range(2):
-        assert stack.get("/v1/debug/stats")["total_calls"] == 0
-        (reader,) = daemon.children()
-        reader.kill()
-        wait_for(lambda reader=reader: reader.status() == psutil.STATUS_ZOMBIE)
-    assert not [each for each in daemon.memory_maps() if "numpy" in each.path]
 
 
 @pytest.mark.parametrize("name", ["audit.jsonl", "traces.jsonl"])

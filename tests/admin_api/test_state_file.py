@@ -14,7 +14,7 @@ import pytest
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway import audit_blocks, limits
 from dcc_nodes.gateway.audit import Audit
-from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page
+from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page, Series
 from dcc_nodes.gateway.record import Origin, Record, Step, Target
 from dcc_nodes.gateway.store import Store
 
@@ -86,14 +86,12 @@ def fill(audit, count):
         record = Record(f"e-{number}", origin, at - chance.randrange(500) / 1e3, [step], Target(dcc), completed_at=at)
         if chance.random() < 0.1:
             record.fail(BusError("timeout", "Too slow."))
-        audit.note(record)
+        audit.note(record, None, chance.randrange(10**7), chance.randrange(900))
         rows.append(record)
     return rows
 
 
-@pytest.mark.parametrize("searched_here", [0, 30_000])
-def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch, searched_here):
-    monkeypatch.setattr("dcc_nodes.gateway.audit.MAX_SEARCHED_HERE", searched_here)
+def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_AUDIT_ROWS", 9000)
     since, until = (datetime.now(UTC) - timedelta(days=days) for days in (9, 2))
     cases = [
@@ -101,6 +99,7 @@ def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch, s
         ({"session_id": "s399"}, lambda r: r.origin.session_id == "s399"),
         ({"tool": "tool3", "dcc_type": "MAYA"}, lambda r: r.steps[0].tool[-1] == "3" and r.target.dcc_type == "maya"),
         ({"skill": "Skill_1", "status": "failure"}, lambda r: r.steps[0].skill == "skill-1" and r.error),
+        ({"q": "s1"}, lambda r: r.origin.session_id.startswith("s1")),
         ({"q": "aNN"}, lambda r: r.origin.agent_id == "Ann"),
         (
             {"since": since.isoformat(), "until": until.isoformat()},
@@ -126,13 +125,26 @@ def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch, s
                 len(expected),
                 sum(bool(r.error) for r in expected),
             )
-            assert stats["latency_ms"]["p95_ms"] == durations[-(-95 * len(durations) // 100) - 1]
-            assert stats["top_tools"][0]["count"] == max(Counter(row["tool"] for row in listed).values())
+            assert stats["latency_ms"] == {
+                **{f"p{rank}_ms": durations[-(-rank * len(durations) // 100) - 1] for rank in (50, 95, 99)},
+                "min_ms": durations[0],
+                "max_ms": durations[-1],
+                "mean_ms": pytest.approx(sum(durations) / len(durations), abs=0.001),
+            }
+            for tokens in ("input_tokens", "output_tokens"):
+                assert stats["token_usage"][tokens] == sum(row[tokens] for row in listed) > 0
+            tools = Counter(row["tool"] for row in listed)
+            assert [tools[top["name"]] for top in stats["top_tools"]] == [count for _, count in tools.most_common(10)]
+            assert all(top["count"] == tools[top["name"]] for top in stats["top_tools"])
+            points = (await audit.stats(Series(**given, granularity="hour"), "timeseries"))["points"]
+            hours = Counter(row["at"][:13] for row in listed)
+            assert {point["at"][:13]: point["calls"] for point in points if point["calls"]} == hours
             days = (await audit.stats(Calendar(**given, utc_offset_minutes=330), "heatmap"))["days"]
             dates = Counter(str(datetime.fromtimestamp(r.completed_at + 330 * 60, UTC).date()) for r in expected)
             assert {day["date"]: day["calls"] for day in days if day["calls"]} == dates
             for session in (await audit.stats(Page(**given, limit=5), "sessions"))["sessions"]:
-                assert session["calls"] == sum(r.origin.session_id == session["session_id"] for r in expected)
+                times = [row["at"] for row in listed if row["session_id"] == session["session_id"]]
+                assert (session["calls"], session["last_at"], session["first_at"]) == (len(times), times[0], times[-1])
 
     with_audit(tmp_path / "state.db", use)
 

@@ -25,12 +25,10 @@ from dcc_nodes.host.results import failed
 
 if TYPE_CHECKING:
     from dcc_nodes.gateway.audit_files import AuditFiles
-    from dcc_nodes.gateway.audit_reader import Reader
 
 log = logging.getLogger(__name__)
 
 MAX_UNWRITTEN_ROWS = 20_000  # While the disk is full, which also stops edits.
-MAX_SEARCHED_HERE = 30_000  # Rows. More would keep the GIL from calls, so the reader's process searches them.
 MAX_HELD_BYTES = 256 << 10  # Of results that wait for the next flush.
 
 # Many rows in a statement: `executemany` would fight the event loop for the GIL once per row.
@@ -68,6 +66,7 @@ class Audit:
         self._second = self._kept_this_second = self._held_bytes = 0
         self._open_block = -1
         self._sealing: asyncio.Task[None] | None = None
+        self._counting = asyncio.Lock()  # Several threads at once would crowd the event loop out of the GIL.
 
     def note(
         self, record: Record, result: Json | None = None, size: int = 0, sent: int = 0, replayed: bool = False
@@ -129,11 +128,9 @@ class Audit:
 
     async def page(self, wanted: Page, show: Callable[[list[Json]], Value]) -> tuple[Value, int | None]:
         """Return what `show` makes of a page of stored rows, off the event loop, and the next page's cursor."""
-        is_long = wanted.narrows() and self.row_count() > MAX_SEARCHED_HERE
-        ids = (await self.stats(wanted, "newest"))["ids"] if is_long else None
 
         def read(connection: sqlite3.Connection) -> tuple[Value, int | None]:
-            rows, cursor = audit_rows.page(connection, wanted, ids)
+            rows, cursor = audit_rows.page(connection, wanted)
             return show(rows), cursor
 
         return await self.read(read)
@@ -149,21 +146,15 @@ class Audit:
 
     async def stats(self, filters: Filters, query: str = "stats") -> Json:
         """`query` is one of those in `audit_statistics`."""
-        await self._settle()
-        return await asyncio.to_thread(self.reader.ask, query, filters)
+        from dcc_nodes.gateway import audit_statistics
 
-    @functools.cached_property
-    def reader(self) -> Reader:
-        from dcc_nodes.gateway.audit_reader import Reader
-
-        return Reader(self._store.read_only_uri)
+        async with self._counting:
+            return await self.read(functools.partial(getattr(audit_statistics, query), filters=filters))
 
     async def close(self) -> None:
         await self._settle()
         if self._sealing is not None:
             await self._sealing
-        if "reader" in vars(self):
-            await asyncio.to_thread(self.reader.close)
 
     async def _settle(self) -> None:
         self.flush()

@@ -1,108 +1,127 @@
-"""The audit's one index for filters: each run of 4096 rows, stored again by column with a code for each name.
+"""The audit's one index for filters and statistics: each run of 4096 rows, stored again by column, as planes of bits.
 
-A filter then tests each name once, and turns codes into a mask at the speed of `bytes.translate`. Unlike indexes and
-rollups, that costs the same for every mix of filters and every spread of values, and next to nothing to write.
+Names are stored as codes, so a filter tests each name once. Unlike indexes and rollups, that costs about the same for
+every mix of filters and every spread of values, and next to nothing to write.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import sqlite3
-from array import array
+import time
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
+from dcc_nodes.gateway import audit_planes
 from dcc_nodes.gateway.audit_filters import NAMES, Filters, Page, Test
+from dcc_nodes.gateway.audit_planes import Planes, Rows
 
 ROWS = 4096
 ROW_BYTES = 400  # Apart from its arguments and message, and with its share of the indexes.
-NUMBERS = {"id": "q", "at": "d", "duration_ms": "d", "input_tokens": "I", "output_tokens": "I"}
 SEAL = "INSERT OR IGNORE INTO audit_blocks VALUES (?, ?, ?, ?, ?)"
 
+_NUMBERS = {"at": "at * 1e6", "duration": "duration_ms * 1e3", "sent": "input_tokens", "received": "output_tokens"}
+_FEW_NAMES = 16
 # Whole columns as JSON: a Python object for each row would take the GIL from the event loop thousands of times.
 _COLUMNS = ", ".join(
     (
         *(f"json_group_array(coalesce({name}, ''))" for name in NAMES),
-        *(f"json_group_array(coalesce({name}, 0))" for name in NUMBERS),
+        *(f"json_group_array(max(CAST(coalesce({value}, 0) + 0.5 AS INTEGER), 0))" for value in _NUMBERS.values()),
     )
 )
-_READ = f"""SELECT min(at), max(at), sum(length(arguments) + length(message) + {ROW_BYTES}), {_COLUMNS}
-    FROM audit WHERE id BETWEEN ?1 * {ROWS} AND ?1 * {ROWS} + {ROWS - 1}"""
+_READ = f"""SELECT min(at), max(at), sum(length(arguments) + length(message) + {ROW_BYTES}), min(id), count(*),
+    {_COLUMNS} FROM audit WHERE id BETWEEN ?1 * {ROWS} AND ?1 * {ROWS} + {ROWS - 1}"""
 _BOUNDS = "SELECT (SELECT min(id) FROM audit), (SELECT max(id) FROM audit)"
 
 Stored = tuple[int, float, float, int, bytes]
-_decode_columns = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
-_decode_names = msgspec.msgpack.Decoder(tuple[list[str], memoryview]).decode
-_decode_numbers = msgspec.msgpack.Decoder(memoryview).decode
+_decode_counts = msgspec.msgpack.Decoder(dict[str, int]).decode
+_decode_planes = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
-class Block:
-    def __init__(self, columns: bytes) -> None:
-        self._columns = _decode_columns(columns)
+class Block(msgspec.Struct):
+    """A column is decoded only when it is used. Times are in microseconds."""
 
-    def names(self, column: str) -> tuple[list[str], Any]:
-        """Return the distinct values, with "" for none, and each row's place among them."""
-        names, codes = _decode_names(self._columns[column])
-        return names, codes.cast(_code_type(names))  # type: ignore[call-overload]
+    first_id: int  # Ids have no gaps.
+    length: int
+    names: dict[str, msgspec.Raw]  # For each column, its values ("" for none) in the order of their codes, with counts.
+    columns: dict[str, msgspec.Raw]
 
-    def numbers(self, column: str) -> Any:
-        return _decode_numbers(self._columns[column]).cast(NUMBERS[column])  # type: ignore[call-overload]
+    @property
+    def every(self) -> Rows:
+        return (1 << self.length) - 1
 
-    def passing(self, column: str, test: Test) -> int:
-        """Return a byte for each row, 1 if it passes, as one number: Python's fastest way to AND and OR them."""
-        names, codes = self.names(column)
-        verdicts = bytes(map(test, names))
-        if 1 not in verdicts:
-            return 0
-        if 0 not in verdicts:
-            return _every(len(codes))
-        if codes.itemsize == 1:
-            return int.from_bytes(bytes(codes).translate(verdicts.ljust(256, b"\0")))
-        return int.from_bytes(bytes(map(verdicts.__getitem__, codes)))
+    def planes(self, column: str) -> Planes:
+        return list(map(int.from_bytes, _decode_planes(self.columns[column])))
+
+    def by_name(self, rows: Rows, column: str, test: Test) -> dict[str, Rows]:
+        """Sort rows by their value, leaving out the values that fail the test."""
+        names = _decode_counts(self.names[column])
+        wanted = dict(itertools.compress(enumerate(names), map(test, names)))
+        planes = self.planes(column) if wanted else ()
+        if len(wanted) <= _FEW_NAMES:
+            return {name: audit_planes.equal(rows, planes, code) for code, name in wanted.items()}
+        groups = audit_planes.by_number(rows, planes)
+        return {name: groups[code] for code, name in wanted.items()}
+
+    def passing(self, rows: Rows, column: str, test: Test) -> Rows:
+        return functools.reduce(operator.or_, self.by_name(rows, column, test).values(), 0)
+
+    def counts(self, rows: Rows, column: str) -> dict[str, int]:
+        counts = _decode_counts(self.names[column])
+        if rows == self.every:
+            return counts
+        return dict(zip(counts, map(int.bit_count, audit_planes.by_number(rows, self.planes(column))), strict=False))
+
+
+_decode_block = msgspec.msgpack.Decoder(Block).decode
 
 
 def matching(
-    connection: sqlite3.Connection, filters: Filters, before: int | None = None
-) -> Iterator[tuple[Block, bytes]]:
-    """Yield the blocks that have such rows, the newest first, each with a byte for each row that is 1 for those."""
+    connection: sqlite3.Connection, filters: Filters, before: int | None = None, newest_first: bool = True
+) -> Iterator[tuple[Block, Rows]]:
+    """Yield the blocks that have such rows, each with those rows."""
     first, last = connection.execute(_BOUNDS).fetchone()
     if first is None:
         return
     last, (since, until), conditions = min(last, (before or last + 1) - 1), filters.period(), filters.conditions()
     query = "SELECT first_at, last_at, iif(last_at >= ? AND first_at < ?, columns, NULL) FROM audit_blocks"
-    for number in range(last // ROWS, first // ROWS - 1, -1):
+    for number in range(first // ROWS, last // ROWS + 1)[:: -1 if newest_first else 1]:
         stored = connection.execute(f"{query} WHERE number = ?", (since, until, number)).fetchone()
         if stored is None:
             _, *stored = _encode(connection, number)
         first_at, last_at, *_, columns = stored
         if columns is None:
             continue
-        block = Block(columns)
-        ids = block.numbers("id")
-        mask = _every(len(ids))
+        block = _decode_block(columns)
+        start, end = (min(max(each - block.first_id, 0), block.length) for each in (first, last + 1))
+        rows = (1 << end) - (1 << start) if start < end else 0
+        if first_at < since:
+            rows ^= audit_planes.below(rows, block.planes("at"), round(since * 1e6))
+        if last_at >= until:
+            rows = audit_planes.below(rows, block.planes("at"), round(until * 1e6))
         for names, test in conditions:
-            either = 0
-            for name in names if mask else ():
-                either |= block.passing(name, test)
-                if either & mask == mask:
-                    break
-            mask &= either
-        if mask and number in (first // ROWS, last // ROWS):
-            mask &= int.from_bytes(bytes([first <= each <= last for each in ids]))
-        if mask and (first_at < since or last_at >= until):
-            mask &= int.from_bytes(bytes([since <= at < until for at in block.numbers("at")]))
-        if mask:
-            yield block, mask.to_bytes(len(ids))
+            others = rows
+            for name in names:
+                others ^= others and block.passing(others, name, test)
+            rows ^= others
+        if rows:
+            yield block, rows
 
 
 def newest(connection: sqlite3.Connection, wanted: Page) -> list[int]:
     """Return the ids of a page's rows, and one more if there is another page."""
-    blocks = matching(connection, wanted, wanted.cursor)
-    ids = (each for block, mask in blocks for each in itertools.compress(block.numbers("id")[::-1], mask[::-1]))
-    return list(itertools.islice(ids, wanted.limit + 1))
+    ids: list[int] = []
+    for block, rows in matching(connection, wanted, wanted.cursor):
+        while rows:
+            ids.append(block.first_id + (place := rows.bit_length() - 1))
+            rows ^= 1 << place
+            if len(ids) > wanted.limit:
+                return ids
+    return ids
 
 
 def next_to_seal(connection: sqlite3.Connection) -> Stored | None:
@@ -117,22 +136,14 @@ def next_to_seal(connection: sqlite3.Connection) -> Stored | None:
 
 
 def _encode(connection: sqlite3.Connection, number: int) -> Stored:
-    first_at, last_at, stored_bytes, *texts = connection.execute(_READ, (number,)).fetchone()
-    columns: dict[str, Any] = {}
-    for name, text in zip((*NAMES, *NUMBERS), texts, strict=True):
+    first_at, last_at, stored_bytes, first_id, length, *texts = connection.execute(_READ, (number,)).fetchone()
+    block = Block(first_id, length, {}, {})
+    for name, text in zip((*NAMES, *_NUMBERS), texts, strict=True):
         values = msgspec.json.decode(text)
-        if name in NUMBERS:
-            columns[name] = array(NUMBERS[name], values).tobytes()
-        else:
-            codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-            columns[name] = list(codes), array(_code_type(codes), map(codes.__getitem__, values)).tobytes()
-    return number, first_at, last_at, stored_bytes or 0, msgspec.msgpack.encode(columns)
-
-
-@functools.lru_cache(4)
-def _every(rows: int) -> int:
-    return int.from_bytes(b"\1" * rows)
-
-
-def _code_type(names: Any) -> str:
-    return "B" if len(names) <= 256 else "H"
+        if name in NAMES:
+            block.names[name] = msgspec.Raw(msgspec.msgpack.encode(counts := dict(Counter(values))))
+            values = list(map(dict(zip(counts, itertools.count())).__getitem__, values))
+        planes = [plane.to_bytes((plane.bit_length() + 7) // 8) for plane in audit_planes.of(values)]
+        block.columns[name] = msgspec.Raw(msgspec.msgpack.encode(planes))
+        time.sleep(0)  # The event loop's turn for the GIL.
+    return number, first_at, last_at, stored_bytes or 0, msgspec.msgpack.encode(block)

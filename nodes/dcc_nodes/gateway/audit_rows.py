@@ -43,10 +43,10 @@ def traced(row: Json) -> Json:
     return shown(row) | {"spans": spans, "total_ms": total_ms, "parent_span_id": row["parent_span_id"]}
 
 
-def page(connection: sqlite3.Connection, wanted: Page, ids: list[int] | None) -> tuple[list[Json], int | None]:
-    """Return stored rows, the newest first, and the cursor for those after them. `ids` are theirs, if known."""
+def page(connection: sqlite3.Connection, wanted: Page) -> tuple[list[Json], int | None]:
+    """Return stored rows, the newest first, and the cursor for those after them."""
     if wanted.narrows():
-        listed = msgspec.json.encode(audit_blocks.newest(connection, wanted) if ids is None else ids).decode()
+        listed = msgspec.json.encode(audit_blocks.newest(connection, wanted)).decode()
         rows = _select(connection, "id IN (SELECT value FROM json_each(?))", listed)
     else:
         rows = _select(connection, "id < ? ORDER BY id DESC LIMIT ?", wanted.cursor or 1 << 62, wanted.limit + 1)

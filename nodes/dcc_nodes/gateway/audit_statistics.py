@@ -1,208 +1,155 @@
-"""Statistics over the audit. This is a child process, so that neither numpy nor its work weighs on the daemon.
-
-It reads `[name, filters]` as a line of JSON, answers with a line, and exits when its input ends.
-"""
+"""Exact statistics over the audit's blocks. These run on a thread, and give the GIL up at least once for each block."""
 
 from __future__ import annotations
 
 import sqlite3
-import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
-from datetime import UTC, datetime, timedelta, timezone
-from typing import Any
+from datetime import datetime, timedelta, timezone
 
-import msgspec
-import numpy as np
-
-from dcc_nodes.gateway.audit_blocks import Block, matching, newest
+from dcc_bus.errors import BusError
+from dcc_nodes.gateway.audit_blocks import Block, matching
 from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page, Series
+from dcc_nodes.gateway.audit_planes import Part, Planes, Rows, below, smallest, total
+from dcc_nodes.gateway.record import timestamp
+from dcc_nodes.gateway.requests import Json
 
 MAX_POINTS = 2000
 STEP_SECS = {"minute": 60, "hour": 3600, "day": 86400}
 _TOP_LISTS = {"top_tools": "tool", "top_instances": "instance_id", "top_agents": "agent_id", "top_errors": "error_kind"}
-_MEASURES = ("at", "duration_ms", "input_tokens", "output_tokens")
 
-Json = dict[str, Any]
-
-
-class BadRange(Exception):
-    pass
+_Measures = tuple[Rows, Planes, Planes, Planes]  # A block's failures, tokens in, tokens out and durations.
 
 
-class _Rows:
-    """Those of one block that count."""
+class _Tally:
+    def __init__(self) -> None:
+        self.calls = self.failures = self.sent = self.received = 0
+        self._durations: list[Part] = []
 
-    def __init__(self, block: Block, mask: bytes, filters: Filters) -> None:
-        self._block = block
-        statuses, codes = block.names("status")
-        chosen, codes = np.frombuffer(mask, bool), np.asarray(codes)
-        if "replayed" in statuses and filters.status is None:
-            chosen = chosen & (codes != statuses.index("replayed"))
-        self._chosen = np.flatnonzero(chosen)
-        self.failed = np.array([status == "failure" for status in statuses]).take(codes.take(self._chosen))
+    def add(self, rows: Rows, measures: _Measures) -> None:
+        failed, sent, received, durations = measures
+        self.calls += rows.bit_count()
+        self.failures += (rows & failed).bit_count()
+        self.sent += total(rows, sent)
+        self.received += total(rows, received)
+        self._durations.append((rows, durations))
 
-    def numbers(self, column: str) -> Any:
-        return np.asarray(self._block.numbers(column)).take(self._chosen)
+    def latency(self, **percents: int) -> Json:
+        """Percentiles are by nearest rank."""
+        time.sleep(0)
+        mean = round(sum(total(*part) for part in self._durations) / (self.calls or 1)) / 1e3
+        ranks = {name: max(self.calls * percent - 1, 0) // 100 for name, percent in percents.items()}
+        return {"mean_ms": mean} | {name: smallest(self._durations, rank) / 1e3 for name, rank in ranks.items()}
 
-    def names(self, column: str) -> tuple[list[str], Any]:
-        names, codes = self._block.names(column)
-        return names, np.asarray(codes).take(self._chosen)
+    def bucket(self) -> Json:
+        tokens = {"input_tokens": self.sent, "output_tokens": self.received, "tokens": self.sent + self.received}
+        return {"calls": self.calls, "failures": self.failures} | self.latency(p50_ms=50, p95_ms=95) | tokens
 
 
 def stats(connection: sqlite3.Connection, filters: Filters) -> Json:
-    tops: dict[str, dict[str, int]] = {name: {} for name in _TOP_LISTS}
-    durations, failures, sent, received = [np.zeros(0)], 0, 0, 0
-    for rows in _rows(connection, filters):
-        durations.append(rows.numbers("duration_ms"))
-        failures += int(np.count_nonzero(rows.failed))
-        sent += int(rows.numbers("input_tokens").sum(dtype=np.int64))
-        received += int(rows.numbers("output_tokens").sum(dtype=np.int64))
-        for top, column in zip(tops.values(), _TOP_LISTS.values(), strict=True):
-            names, codes = rows.names(column)
-            for name, count in zip(names, np.bincount(codes).tolist(), strict=False):
-                if count and name:
-                    top[name] = top.get(name, 0) + count
-    every = np.concatenate(durations)
-    total = len(every)
-    extremes = {"min_ms": float(every.min()), "max_ms": float(every.max())} if total else {"min_ms": 0, "max_ms": 0}
-    tokens = {"input_tokens": sent, "output_tokens": received, "total_tokens": sent + received}
+    tally, tops = _Tally(), {name: Counter[str]() for name in _TOP_LISTS}
+    for block, rows in _counted(connection, filters):
+        tally.add(rows, _measures(block, rows))
+        for name, column in _TOP_LISTS.items():
+            tops[name].update(block.counts(rows, column))
+    calls, succeeded = tally.calls, tally.calls - tally.failures
+    tokens = {"input_tokens": tally.sent, "output_tokens": tally.received, "total_tokens": tally.sent + tally.received}
     return {
         "range": filters.range,
-        "total_calls": total,
-        "successful_calls": total - failures,
-        "failed_calls": failures,
-        "success_rate": round(100 * (total - failures) / total, 2) if total else 0,
-        "latency_ms": extremes | _latency(every, 50, 95, 99),
+        "total_calls": calls,
+        "successful_calls": succeeded,
+        "failed_calls": tally.failures,
+        "success_rate": round(100 * succeeded / calls, 2) if calls else 0,
+        "latency_ms": tally.latency(min_ms=0, max_ms=100, p50_ms=50, p95_ms=95, p99_ms=99),
         "token_usage": tokens | {"estimator": "dcc-mcp-byte4-v1"},
         **{
-            key: [{"name": n, "count": count} for n, count in Counter(top).most_common(10)] for key, top in tops.items()
+            key: [{"name": name, "count": count} for name, count in top.most_common(11) if name and count][:10]
+            for key, top in tops.items()
         },
         "stats_coverage": {"configured_route_recorded": True, "excluded_routes": []},
     }
 
 
 def timeseries(connection: sqlite3.Connection, filters: Series) -> Json:
-    columns = _columns(connection, filters)
-    since, until = _shown_period(filters, columns[0])
+    since, until = _shown_period(connection, filters)
     suitable = "minute" if until - since <= 3 * 3600 else "hour" if until - since <= 8 * 86400 else "day"
     granularity = filters.granularity or suitable
-    buckets = _buckets(columns, since, until, STEP_SECS[granularity], filters)
-    return {"granularity": granularity, "points": [{"at": _stamp(at), **bucket} for at, bucket in buckets]}
+    buckets = _buckets(connection, filters, since, until, STEP_SECS[granularity])
+    return {"granularity": granularity, "points": [{"at": timestamp(at), **bucket} for at, bucket in buckets]}
 
 
 def heatmap(connection: sqlite3.Connection, filters: Calendar) -> Json:
-    columns, zone = _columns(connection, filters), timezone(timedelta(minutes=filters.utc_offset_minutes))
-    buckets = _buckets(columns, *_shown_period(filters, columns[0]), STEP_SECS["day"], filters)
-    return {"days": [{"date": datetime.fromtimestamp(at, zone).date(), **bucket} for at, bucket in buckets]}
+    zone = timezone(timedelta(minutes=filters.utc_offset_minutes))
+    buckets = _buckets(connection, filters, *_shown_period(connection, filters), STEP_SECS["day"])
+    return {"days": [{"date": str(datetime.fromtimestamp(at, zone).date()), **bucket} for at, bucket in buckets]}
 
 
 def sessions(connection: sqlite3.Connection, filters: Page) -> Json:
-    found: dict[str, list[Any]] = {}
-    for rows in _rows(connection, filters):
-        names, codes = rows.names("session_id")
-        if len(found) < filters.limit:
-            for code in dict.fromkeys(codes[::-1].tolist()):
-                if names[code] and len(found) < filters.limit:
-                    found.setdefault(names[code], [0, 0, 0, float("inf"), 0.0])
-        listed = [(code, found[name]) for code, name in enumerate(names) if name in found]
-        if not listed:
-            continue
-        tokens, at = rows.numbers("input_tokens") + rows.numbers("output_tokens"), rows.numbers("at")
-        sums = [np.bincount(codes, each, len(names)).tolist() for each in (None, rows.failed, tokens)]
-        first, last = np.full(len(names), np.inf), np.zeros(len(names))
-        np.minimum.at(first, codes, at)
-        np.maximum.at(last, codes, at)
-        facts = list(zip(*sums, first.tolist(), last.tolist(), strict=True))
-        for code, so_far in listed:
-            a, b = so_far, facts[code]
-            so_far[:] = a[0] + b[0], a[1] + b[1], a[2] + b[2], min(a[3], b[3]), max(a[4], b[4])
-    shown = [
-        {"session_id": name, "calls": calls, "failures": int(failures), "tokens": int(tokens)}
-        | {"first_at": _stamp(first), "last_at": _stamp(last)}
-        for name, (calls, failures, tokens, first, last) in found.items()
-    ]
-    return {"total": len(shown), "sessions": shown}
+    found: dict[str, Json] = {}
+    for block, rows in _counted(connection, filters):
+        groups = block.by_name(rows, "session_id", bool if len(found) < filters.limit else found.__contains__)
+        failed, sent, received, _ = _measures(block, rows) if groups else (0, (), (), ())
+        for name, its in sorted(groups.items(), key=lambda group: -group[1].bit_length()):
+            if its and (name in found or len(found) < filters.limit):
+                last = block.first_id + its.bit_length() - 1
+                entry = found.setdefault(name, {"calls": 0, "failures": 0, "tokens": 0, "last_at": last})
+                entry["calls"] += its.bit_count()
+                entry["failures"] += (its & failed).bit_count()
+                entry["tokens"] += total(its, sent) + total(its, received)
+                entry["first_at"] = block.first_id + (its & -its).bit_length() - 1
+    for entry in found.values():
+        for end in ("first_at", "last_at"):  # They are rows' ids so far.
+            entry[end] = timestamp(connection.execute("SELECT at FROM audit WHERE id = ?", (entry[end],)).fetchone()[0])
+    return {"total": len(found), "sessions": [{"session_id": name, **entry} for name, entry in found.items()]}
 
 
-def _rows(connection: sqlite3.Connection, filters: Filters) -> Iterator[_Rows]:
-    return (_Rows(block, mask, filters) for block, mask in matching(connection, filters))
+def _counted(
+    connection: sqlite3.Connection, filters: Filters, newest_first: bool = True
+) -> Iterator[tuple[Block, Rows]]:
+    for block, rows in matching(connection, filters, newest_first=newest_first):
+        if rows := rows if filters.status else rows ^ block.passing(rows, "status", "replayed".__eq__):
+            yield block, rows
 
 
-def _columns(connection: sqlite3.Connection, filters: Filters) -> list[Any]:
-    """Return `_MEASURES` and then whether each row failed, in the order of time."""
-    parts = [[*map(rows.numbers, _MEASURES), rows.failed] for rows in _rows(connection, filters)]
-    columns = [np.concatenate(each) for each in zip(*parts[::-1], strict=True)] or [np.zeros(0)] * 5
-    if (columns[0][1:] >= columns[0][:-1]).all():
-        return columns
-    order = np.argsort(columns[0], kind="stable")  # The clock was set back.
-    return [column.take(order) for column in columns]
+def _measures(block: Block, rows: Rows) -> _Measures:
+    failed = block.passing(rows, "status", "failure".__eq__)
+    return failed, block.planes("sent"), block.planes("received"), block.planes("duration")
 
 
-def _shown_period(filters: Filters, times: Any) -> tuple[float, float]:
+def _shown_period(connection: sqlite3.Connection, filters: Filters) -> tuple[float, float]:
     since, until = filters.period()
-    until = min(until - 0.001, max([time.time(), *times[-1:]]))
-    until = max(until, 0)
-    return (since if since > 0 else min([until, *times[:1]])), until
+    until = max(min(until - 0.001, time.time()), 0)
+    if since > 0:
+        return since, until
+    for block, rows in _counted(connection, filters, newest_first=False):
+        return smallest([(rows, block.planes("at"))]) / 1e6, until
+    return until, until
 
 
-def _buckets(columns: list[Any], since: float, until: float, step: int, filters: Calendar) -> list[tuple[int, Json]]:
-    shift = filters.utc_offset_minutes * 60
-    starts = range(int((since + shift) // step) * step - shift, int(until) + 1, step)
-    if len(starts) > MAX_POINTS:
-        cure = "Choose a coarser `granularity`, a shorter `range` or a later `since`."
-        raise BadRange(f"That would be {len(starts)} points, and the most is {MAX_POINTS}. {cure}")
-    times, durations, sent, received, failed = columns
-    edges = [*np.searchsorted(times, starts).tolist(), len(times)]
+def _buckets(
+    connection: sqlite3.Connection, filters: Calendar, since: float, until: float, step: int
+) -> list[tuple[int, Json]]:
+    def starts() -> range:
+        """A clock that was set back can leave rows outside the period."""
+        every = range(min([start_of(int(since)), *tallies]), max([int(until), *tallies]) + 1, step)
+        if len(every) > MAX_POINTS:
+            cure = "Choose a coarser `granularity`, a shorter `range` or a later `since`."
+            raise BusError("bad-request", f"That would be {len(every)} points, and the most is {MAX_POINTS}. {cure}")
+        return every
 
-    def bucket(part: slice) -> Json:
-        inward, outward = int(sent[part].sum(dtype=np.int64)), int(received[part].sum(dtype=np.int64))
-        counts = {"calls": part.stop - part.start, "failures": int(np.count_nonzero(failed[part]))}
-        tokens = {"input_tokens": inward, "output_tokens": outward, "tokens": inward + outward}
-        return counts | _latency(durations[part], 50, 95) | tokens
+    def start_of(at: int) -> int:
+        return at - (at + filters.utc_offset_minutes * 60) % step
 
-    return [(at, bucket(slice(start, end))) for at, start, end in zip(starts, edges, edges[1:], strict=False)]
-
-
-def _latency(durations: Any, *ranks: int) -> Json:
-    """Percentiles by nearest rank. It reorders `durations`."""
-    durations = durations if len(durations) else np.zeros(1)
-    places = [(len(durations) * rank - 1) // 100 for rank in ranks]
-    durations.partition(places)
-    percentiles = {f"p{rank}_ms": float(durations[place]) for rank, place in zip(ranks, places, strict=True)}
-    return {"mean_ms": round(float(durations.sum()) / len(durations), 3), **percentiles}
-
-
-def _stamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
-
-
-_QUERIES: dict[str, tuple[Any, type[Filters]]] = {
-    "stats": (stats, Filters),
-    "timeseries": (timeseries, Series),
-    "heatmap": (heatmap, Calendar),
-    "sessions": (sessions, Page),
-    "newest": (lambda connection, wanted: {"ids": newest(connection, wanted)}, Page),
-}
-
-
-def main(uri: str) -> None:
-    for line in sys.stdin.buffer:
-        name, given = msgspec.json.decode(line)
-        query, shape = _QUERIES[name]
-        try:
-            with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
-                connection.execute("BEGIN")
-                answer = query(connection, msgspec.convert(given, shape))
-        except BadRange as error:
-            answer = {"error": ["bad-request", str(error)]}
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            answer = {"error": ["storage-failed", f"The audit cannot be read: {error}."]}
-        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
+    tallies: dict[int, _Tally] = defaultdict(_Tally)
+    starts()
+    for block, rows in _counted(connection, filters):
+        times, measures = block.planes("at"), _measures(block, rows)
+        start = start_of(smallest([(rows, times)]) // 10**6)
+        while rows:
+            if inside := below(rows, times, (start + step) * 10**6):
+                tallies[start].add(inside, measures)
+                rows, start = rows ^ inside, start + step
+            else:
+                start = start_of(smallest([(rows, times)]) // 10**6)
+    return [(start, tallies[start].bucket()) for start in starts()]

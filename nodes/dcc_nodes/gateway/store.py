@@ -90,7 +90,6 @@ def _saving(record: Record, reply: bytes | None) -> tuple[str, tuple[Any, ...]]:
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.read_only_uri = f"{path.as_uri()}?mode=ro"
         self.failure: BusError | None = None  # Of the latest write.
         self._damaged = False
         self._thread = _WriterThread()
@@ -121,7 +120,7 @@ class Store:
         self._reader = self._connect_to_read()
 
     def _connect_to_read(self) -> sqlite3.Connection:
-        return sqlite3.connect(self.read_only_uri, uri=True, isolation_level=None)
+        return sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None)
 
     def _check(self, connection: sqlite3.Connection) -> None:
         """A long audit would take seconds. Nothing that runs depends on it, so damage there is left to show in use."""
@@ -174,6 +173,8 @@ class Store:
                     return reading(connection)
             except sqlite3.Error as error:
                 raise self._explain(error) from None
+            except msgspec.DecodeError as error:
+                raise BusError("storage-failed", f"Part of {self.path} cannot be read: {error}.") from None
 
         return await asyncio.to_thread(run)
 
