@@ -19,6 +19,7 @@ HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent.parent / "docs"
 NOTICE = "`python tests/reference/generate.py` writes this page from the code."
 SETTINGS = {f"--{field.name.replace('_', '-')}": field for field in dataclasses.fields(Settings)}
+VALUES = {"int": "N", "float": "N", "path": "PATH", "file": "FILE", "directory": "FOLDER"}
 GROUPS = {
     "Daemon": "[daemon settings](settings.md#daemon)",
     "Policy": "[policy settings](settings.md#policy)",
@@ -84,7 +85,7 @@ def _group(param):
 
 def _row(param):
     choices = "|".join(map(str, getattr(param.type, "choices", ())))
-    value = param.metavar or choices or {"int": "N", "float": "N", "path": "PATH"}.get(param.type.name.split()[0], "TEXT")
+    value = param.metavar or choices or VALUES.get(param.type.name.split()[0], "TEXT")
     if param.param_type_name == "argument":
         names = f"`{param.metavar or choices or param.name.upper()}{'' if param.nargs == 1 else '...'}`"
     else:
@@ -120,9 +121,9 @@ def commands_page():
 def settings_page():
     parts = [
         f"# Settings\n\n{NOTICE}",
-        "`dcc-mcp-server gateway`, and `dcc-mcp-cli gateway daemon start` and `restart`, take the flags of the first three\n"
-        "tables. [daemon.md](daemon.md#settings) says which value wins. A switch takes `1`, `true`, `yes` or `on` and their\n"
-        "opposites, in its variable or as `--read-only=false`.",
+        "`dcc-mcp-server gateway`, and `dcc-mcp-cli gateway daemon start` and `restart`, take the flags of the\n"
+        "first three tables. [daemon.md](daemon.md#settings) says which value wins. A switch takes `1`, `true`,\n"
+        "`yes` or `on` and their opposites, in its variable or as `--read-only=false`.",
     ]
     everything = commands()
     for group in GROUPS:

@@ -248,12 +248,12 @@ def publish(
     install_ref: Annotated[str | None, typer.Option(metavar="ID", help="For git: a full commit id.")] = None,
     sha256: Annotated[str | None, typer.Option(metavar="HEX", help="By default, that of `pack`'s zip.")] = None,
     skill_root: Annotated[list[str] | None, typer.Option(metavar="FOLDER", help="Only these skills.")] = None,
-    name: str | None = None,
-    description: str | None = None,
-    version: str | None = None,
-    maintainer: str | None = None,
-    dcc: Annotated[list[str] | None, typer.Option("--dcc")] = None,
-    tag: list[str] | None = None,
+    name: Annotated[str | None, typer.Option(help="The entry's name.")] = None,
+    description: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+    version: Annotated[str | None, typer.Option(help="Its version.")] = None,
+    maintainer: Annotated[str | None, typer.Option(help="Who looks after it.")] = None,
+    dcc: Annotated[list[str] | None, typer.Option("--dcc", help="An application it is for. May be repeated.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A word to find it by. May be repeated.")] = None,
 ) -> None:
     """Write a package's entry into a catalog file. Options override what its SKILL.md says. Nothing is uploaded."""
     how = given(type=install_type, url=install_url, ref=install_ref, sha256=sha256, skillRoots=skill_root or None)

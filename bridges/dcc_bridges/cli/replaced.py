@@ -16,9 +16,10 @@ class Replaced(NamedTuple):
     reason: str
 
 
+_ALL = "serve gateway sidecar translate bridge"
 _LIVENESS = "the bus sees for itself whether a host is alive, and keeps one that is only busy"
 FLAGS = {
-    "--registry-dir": Replaced("serve gateway", True, "", "hosts meet on the bus. DCC_MCP_HOME keeps stacks apart"),
+    "--registry-dir": Replaced(_ALL, True, "", "hosts meet on the bus. DCC_MCP_HOME keeps stacks apart"),
     "--stale-timeout-secs": Replaced("serve gateway", True, "DCC_MCP_STALE_TIMEOUT", _LIVENESS),
     "--heartbeat-secs": Replaced("serve", True, "DCC_MCP_HEARTBEAT_INTERVAL", _LIVENESS),
     "--legacy-gateway-election": Replaced(

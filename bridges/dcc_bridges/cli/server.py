@@ -72,7 +72,6 @@ def sidecar(
     no_ensure_gateway: Annotated[
         bool, typer.Option("--no-ensure-gateway", help="Wait for a daemon; never start one.")
     ] = False,
-    registry_dir: Annotated[Path | None, typer.Option(hidden=True)] = None,  # Launchers pass it. The bus needs none.
 ) -> None:
     """Join the bus for a host that cannot load pyzmq, and exit with that host."""
     from dcc_bridges.sidecar import start
@@ -118,7 +117,7 @@ app.command()(with_log_options(bridging.bridge))
 app.add_typer(traffic.app, name="capture")
 
 
-def _with_command(arguments: list[str]) -> list[str]:
+def with_command(arguments: list[str]) -> list[str]:
     """`auto`, and no command, are `serve`. A port for plug-ins makes that `bridge`."""
     command, *rest = arguments or ["serve"]
     if command.startswith("-") and command not in ("-h", "--help"):
@@ -134,7 +133,7 @@ def main() -> None:
     if arguments == ["--version"]:
         print(f"dcc-mcp-server {__version__}")
         return
-    arguments = spell_out_booleans(_with_command(arguments))
+    arguments = spell_out_booleans(with_command(arguments))
     if arguments[0] in ("-h", "--help", "update"):  # The processes that stay would pay for it in memory.
         from dcc_bridges.cli.updates import update
 

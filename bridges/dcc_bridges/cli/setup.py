@@ -62,7 +62,7 @@ def setup(
     if remove:
         advice = "Close any DCC or client that is open, to end its connection."
     else:
-        answer["install_policy"] = _policy("all")
+        answer["install_policy"] = _policy("all", {"name": ADAPTER, "version": __version__})
         advice = "Open your DCC and your client, or restart those that are open."
         if not hosts and not client:
             advice = "No DCC was found. Name one with `dcc-mcp-cli install --dcc-type DCC --dcc-path FOLDER`."
@@ -109,7 +109,7 @@ def install(
     answer = {
         "dcc_type": dcc,
         "adapter": adapter,
-        "install_policy": _policy(dcc),
+        "install_policy": _policy(dcc, adapter),
         "next_steps": [{"name": "start-host", "description": advice}, *next_steps],
     }
     _conclude(ctx.obj, plan, hosts, answer, advice, wanted=execute, yes=yes)
@@ -134,12 +134,12 @@ def _named_hosts(plan: Plan, dcc: str, python: Path | None, dcc_path: Path | Non
     raise BusError("not-found", f"{dcc} is not one of {', '.join(dccs.DCCS)}. For another DCC, give --python.")
 
 
-def _policy(dcc: str) -> Json:
+def _policy(dcc: str, adapter: Json) -> Json:
     if os.environ.get("DCC_MCP_INSTALL_DISABLED", "").strip().lower() in ("", *launch.NO):
         return {"auto_install_enabled": True}
     prompt = os.environ.get("DCC_MCP_INSTALL_DISABLED_PROMPT") or _DISABLED_PROMPT
-    for name, value in {"adapter": ADAPTER, "dcc_type": dcc, "version": __version__}.items():
-        prompt = prompt.replace(f"{{{name}}}", value)
+    for name, value in {"adapter": adapter["name"], "dcc_type": dcc, "version": adapter["version"]}.items():
+        prompt = prompt.replace(f"{{{name}}}", str(value))
     return {"auto_install_enabled": False, "prompt": prompt}
 
 

@@ -80,7 +80,7 @@ def approve(
     step: Annotated[str | None, typer.Option(metavar="ID", help="Needed if several steps are waiting.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Approve without being asked. For people, not agents.")] = False,
     refuse: Annotated[bool, typer.Option("--refuse", help="Refuse it, which fails the run.")] = False,
-    reason: str = "",
+    reason: Annotated[str, typer.Option(help="Kept with the decision.")] = "",
     wait: Wait = False,
 ) -> None:
     """Decide on a step that waits for a person."""

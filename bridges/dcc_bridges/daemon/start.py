@@ -29,8 +29,7 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True)
     # Whatever can fail is tried before a running daemon is asked to leave.
     settings = settings_file.resolve(chosen)
-    if settings.pidfile:
-        pid_file.check(Path(settings.pidfile), force=True)  # The lock says whether a daemon runs.
+    pidfile = _usable_pidfile(settings.pidfile, on_demand=chosen is None)
     keeps_port = bool(endpoint) and (
         chosen is None or endpoint["url"].endswith(f":{settings.port}") or not settings.port
     )
@@ -49,13 +48,24 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         elif inherited is not None:
             inherited.close()
     assert listener is not None
-    if settings.pidfile:
-        pid_file.write(Path(settings.pidfile))
+    if pidfile:
+        pid_file.write(pidfile)
     try:
         service.serve(settings, lock, listener)
     finally:
-        if settings.pidfile and not (daemon_dir() / launch.ENDPOINT).exists():  # Or a successor is writing its own.
-            pid_file.remove(Path(settings.pidfile))
+        if pidfile and not (daemon_dir() / launch.ENDPOINT).exists():  # Or a successor is writing its own.
+            pid_file.remove(pidfile)
+
+
+def _usable_pidfile(name: str, on_demand: bool) -> Path | None:
+    try:
+        if name:
+            pid_file.check(Path(name), force=True)  # The lock says whether a daemon runs.
+    except BusError:
+        if on_demand:  # The folder of a recorded one may have gone with a reboot, which must not keep a DCC out.
+            return None
+        raise
+    return Path(name) if name else None
 
 
 def _take_lock() -> int | None:
