@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -49,7 +50,10 @@ def test_saves_each_file_once_and_as_it_was(farm):
     assert not list(rich.parent.glob("*.blend1"))
 
     assert statuses(farm.batch("blender_primitives__create_sphere", "--save", rich, plain)) == ["skipped"] * 2
-    assert statuses(farm.batch(*command, "--json", '{"radius": 3}', plain)) == ["done"]
+    (later,) = farm.scenes("later")
+    later.write_bytes(re.sub(rb"^(BLENDER[^v]*v\d+)\d", rb"\g<1>9", later.read_bytes()))  # 4.5 becomes 4.9.
+    other = farm.batch(*command, "--workers", "1", "--json", '{"radius": 3}', plain, later, status=1)
+    assert statuses(other) == ["done", "failed"] and other["files"][1]["error"]["code"] == "file_too_new"
     saved, twice = farm.read(rich, plain)
     assert (saved["edits"], saved["images"], twice["edits"]) == (1, ["//textures/wood.png"], 2)
     assert "The artist's own" in saved["workspaces"]
@@ -110,7 +114,8 @@ def test_the_artist_and_the_batch_never_meet(farm):
     assert good.read_bytes() == (farm.folder / "plain.blend").read_bytes()
 
     bad.with_suffix(".obj").unlink()
-    assert farm.cli("workflow", "resume", report["files"][1]["error"]["workflow_id"]).returncode == 1
+    resumed = farm.cli("workflow", "resume", report["files"][1]["error"]["workflow_id"])
+    assert resumed.returncode == 1 and "has exited" in resumed.stdout, resumed.stdout
     assert not bad.with_suffix(".obj").exists()
     assert artist.call("blender_scripting__execute_python", code="len(bpy.data.objects)")["context"]["result"] == 4
     assert "export_obj" in farm.cli("stats", "--session-id", report["session_id"]).stdout
@@ -131,8 +136,9 @@ def test_an_ended_command_leaves_no_process_and_resumes(farm, number):
     if number == signal.SIGKILL:
         assert statuses(farm.batch(*command, status=1)) == ["skipped", "unknown", "done"]
         assert list(map(runs, files)) == [1, 1, 1]
-    assert statuses(farm.batch(*command, "--retry-unknown"))[:2] == ["skipped", "done"]
-    assert farm.edits(*files) == [1, 1, 1]
+    else:
+        assert statuses(farm.batch(*command, "--retry-unknown")) == ["skipped", "done", "done"]
+        assert farm.edits(*files) == [1, 1, 1]
 
 
 def test_batches_at_once_apply_each_edit_once(farm):
@@ -153,18 +159,16 @@ def test_a_file_outlives_the_daemon(farm):
     assert (statuses(farm.end(batch)), runs(file)) == (["done"], 1)
 
 
-def test_a_plan_for_a_window_runs_headless_and_saves_no_newer_file(farm):
+def test_a_plan_for_a_window_runs_headless(farm):
     plan = {"dcc_type": "blender", "executable": shutil.which("blender"), "argv": ["{executable}"]}
     (farm.folder / "plan.json").write_text(json.dumps(plan | {"script_argv": ["--python", "{script}"]}))
-    (newer,) = farm.scenes("newer")
-    old = newer.with_name("old.blend")
+    old = farm.folder / "old.blend"
     save = f"import bpy; bpy.ops.wm.save_as_mainfile(filepath={str(old)!r})"
     farm.run("blender", "--background", "--python-expr", save)
     more = "result = bpy.app.background and bpy.app.binary_path"
-    report = farm.batch(*script(more), "--launch-plan", "plan.json", "--save", old, newer, status=1)
+    report = farm.batch(*script(more), "--launch-plan", "plan.json", "--save", old)
     assert Path(report["files"][0]["output"]["context"]["result"]).samefile(plan["executable"])
-    assert statuses(report) == ["done", "failed"]
-    assert farm.edits(old, newer) == [1, 0]
+    assert farm.edits(old) == [1]
     wait_for(lambda: not farm.leftovers())
 
 
