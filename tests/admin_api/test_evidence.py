@@ -167,6 +167,24 @@ def test_results_are_kept_masked_and_bounded(shared):
     assert len(json.dumps(mesh)) < 5000 and "100000 in all" in json.dumps(mesh) and mesh["output_tokens"] > 100_000
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#" * 9000 + "\npassword = 'hunter2'\nresult = password",
+        "#" * 9000 + "\npassword = 'hunter2'\nraise ValueError(password)",
+        "result = {'SG_SCRIPT_' + 'KEY': 'hun' + 'ter2'}",
+        "print('https:/' + '/chat.invalid/send?ke' + 'y=hun' + 'ter2')",
+        "print('https:/' + '/store.invalid/a.exr?X-Amz-Sig' + 'nature=hun' + 'ter2')",
+        "print('ey' + 'JhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.hun' + 'ter2abcdefgh')",
+        "result = [{'pass' + 'word': 'hun' + 'ter2'}, 'x' * 9000]",
+        "raise ValueError('tok' + 'en=hun' + 'ter2')",
+    ],
+    ids=lambda code: code[-30:],
+)
+def test_no_secret_is_kept(shared, code):
+    assert "hunter2" not in json.dumps(run(shared, code))
+
+
 def test_a_batch_is_one_trace_of_several_steps(shared):
     calls = [{"tool_slug": shared.host.slug("probe__echo"), "arguments": {"text": text}} for text in ("one", "two")]
     name = shared.post("/v1/call_batch", {"calls": calls, "atomic": True})[1]["request_id"]

@@ -78,14 +78,21 @@ def test_undo_takes_back_only_the_call_that_is_named(stack):
     def undo(answer):
         return stack.post(f"{API}/calls/{answer['request_id']}/undo", {})[1]["output"]["success"]
 
-    kept, first, second = add("Kept", "a"), add("First", "a"), add("Second", "b")
+    def offered(*answers):
+        return [stack.get(f"{API}/calls/{each['request_id']}")["undoable"] for each in answers]
+
+    kept, first, second, third = add("Kept", "a"), add("First", "a"), add("Second", "b"), add("Third", "b")
+    assert offered(kept, first, second, third) == [False, False, False, True]
+    assert blender.post("undo", agent_context={"agent_id": "b"})[1]["output"]["success"]
+    assert offered(kept, first, second, third) == [False, False, True, False]
     shown = stack.get(f"{API}/calls/{first['request_id']}")
-    assert shown["undoable"] and shown["steps"][0]["changes"]["added"] == {"objects": ["First"]}
+    assert shown["steps"][0]["changes"]["added"] == {"objects": ["First"]}
     assert [undo(first), undo(second), undo(first), undo(first)] == [False, True, True, False]
-    assert [stack.get(f"{API}/calls/{each['request_id']}")["undoable"] for each in (kept, first)] == [True, False]
+    assert offered(kept, first) == [True, False]
     failing = {"tool_slug": blender.slug("blender_scripting__execute_python"), "arguments": {"code": "1 / 0"}}
-    _, batch = stack.post("/v1/call_batch", {"calls": [failing], "atomic": True})
-    assert batch["rollback"]["rolled_back"] and not stack.get(f"{API}/calls/{batch['request_id']}")["undoable"]
+    for calls in ([failing], [{"tool_slug": blender.slug("create_cube"), "arguments": {}}, failing, failing]):
+        _, batch = stack.post("/v1/call_batch", {"calls": calls, "atomic": True})
+        assert batch["rollback"]["rolled_back"] and offered(kept, batch) == [True, False]
     listing = blender.post("blender_scene__get_scene_info")[1]
     assert [name in json.dumps(listing) for name in ("Kept", "First", "Second")] == [True, False, False]
     assert stack.post(f"{API}/calls/{listing['request_id']}/undo", {})[0] == 409

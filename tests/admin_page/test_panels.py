@@ -29,6 +29,12 @@ def has_object(blender, name):
     return blender.call("get_object_info", names=[name])["success"]
 
 
+def downloaded(page, button):
+    with page.expect_download() as saved:
+        page.get_by_role("button", name=button).click()
+    return Path(saved.value.path()).read_text("utf-8-sig")
+
+
 def open_call(page, blender, tool, arguments, headers=AGENT):
     status, body = blender.post(tool, arguments, headers)
     assert status == 200, body
@@ -49,9 +55,7 @@ def test_text_from_tools_and_scenes_stays_text(page, blender):
     assert page.evaluate("window.ran") is None
 
     show(page, "calls?tool=create_cube")
-    with page.expect_download() as saved:
-        page.get_by_role("button", name="Export CSV").click()
-    rows = list(csv.DictReader(Path(saved.value.path()).read_text("utf-8-sig").splitlines()))
+    rows = list(csv.DictReader(downloaded(page, "Export CSV").splitlines()))
     assert f"'={MARKUP}" in [row["agent_id"] for row in rows]
 
 
@@ -189,6 +193,36 @@ def test_a_job_is_cancelled_and_a_workflow_approved(page, blender):
     page.get_by_role("button", name="Approve").click()
     wait_for(lambda: stack.get(f"/v1/workflows/{run}")["status"] == "completed")
     assert has_object(blender, "Torus")
+
+
+def test_a_refused_approval_stops_its_workflow(page, blender):
+    steps = [{"id": "ask", "kind": "approve", "prompt": "A cylinder?"}, {"id": "make", "tool": "create_cylinder"}]
+    run = blender.stack.post("/v1/workflows", {"spec": {"name": "pillar", "steps": steps}})[1]["workflow_id"]
+    show(page, "jobs")
+    page.get_by_label("pillar", exact=True).get_by_role("button", name="Refuse").click()
+    page.get_by_label("Reason").fill("Not in this shot")
+    page.get_by_role("dialog").get_by_role("button", name="Refuse").click()
+    expect(page.get_by_role("table", name="Ended workflows")).to_contain_text("Not in this shot")
+    assert blender.stack.get(f"/v1/workflows/{run}")["status"] == "failed" and not has_object(blender, "Cylinder")
+
+
+def test_undo_is_offered_only_on_the_latest_edit_and_its_bundle_downloads(page, blender):
+    detail = open_call(page, blender, "create_empty", {"name": "Earlier"})
+    expect(detail.get_by_role("button", name="Undo")).to_be_visible()
+    blender.call("create_empty", name="Later")
+    expect(detail.get_by_role("button", name="Undo")).to_have_count(0)
+    bundle = json.loads(downloaded(page, "Private debug bundle"))
+    assert (bundle["trace"]["arguments"], bundle["instance"]["instance_id"]) == ({"name": "Earlier"}, blender.id)
+
+
+def test_traffic_is_shown_and_exported(browser, stack, tmp_path):
+    (tmp_path / "traffic.yaml").write_text("enabled: true\nsinks: [{kind: admin_live}]")
+    stack.start_daemon("--traffic-config", tmp_path / "traffic.yaml")
+    stack.post("/v1/call", {"tool_slug": "nothing", "arguments": {"text": "seen", "password": "hunter2"}})
+    with visit(browser, stack, "health?tab=traffic") as page:
+        expect(page.locator("main")).to_contain_text("The latest 2 frames")
+        text = downloaded(page, "Export")
+    assert len([json.loads(line) for line in text.splitlines()]) == 2 and "nothing" in text and "hunter2" not in text
 
 
 def test_a_skill_folder_is_added_and_removed(page, blender, tmp_path):

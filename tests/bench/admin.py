@@ -3,8 +3,10 @@
 The rows go in through the audit's own flush, spread over 29 days. Each draws its tool (of 200), host (40), agent (20)
 and outcome on its own, and its session from 300 that drift with time, so that no filter is helped by clustering.
 It prints the cost of writing a row, the daemon's start, each query's median, worst and mean CPU time of 5 over
-HTTP, the latency of calls with and without a client that runs those queries without pause, and the memory of the
-daemon and its reader.
+HTTP, the latency of calls with and without a client that runs those queries without pause, and the daemon's memory.
+Last, in a second daemon whose loop has a timer due every millisecond, it runs each query once and prints the most CPU
+time between two ticks: of the loop's thread (its longest turn), and of the whole process (a bound on any wait for the
+GIL, since it also counts SQLite's work, which does not hold it).
 """
 
 import asyncio
@@ -25,7 +27,7 @@ from dcc_bus.errors import BusError
 from dcc_nodes.gateway.audit import Audit
 from dcc_nodes.gateway.record import Origin, Record, Step, Target
 from dcc_nodes.gateway.store import Store
-from harness import Stack
+from harness import Stack, wait_for
 
 ROUTES = ("calls", "traces", "stats", "analytics/timeseries", "analytics/heatmap", "sessions")
 FILTERS = (
@@ -39,6 +41,27 @@ FILTERS = (
     "dcc_type=maya&instance_id=0000&via=mcp&principal=owner&q=skill",
 )
 OTHERS = ("health", "activity", "governance", "jobs", "logs", "skills", "calls/0123456789-5000", "bundles/request7000")
+TICKING = """
+import asyncio, os, time
+from dcc_bridges.admin.routes import Admin
+from dcc_bridges.cli.server import main
+
+def tick(before, worst):
+    now = time.thread_time(), time.process_time()
+    longest = [max(most, end - start) for most, start, end in zip(worst, before or now, now)]
+    if longest != worst:
+        with open(os.path.expanduser("~/turns"), "w") as file:
+            file.write(f"Longest turn: {longest[0] * 1e3:.1f} ms on the loop, {longest[1] * 1e3:.1f} ms in the process")
+    asyncio.get_running_loop().call_later(0.001, tick, now, longest)
+
+def query(*arguments, plain=Admin.query):  # The first query starts the timer.
+    Admin.query = plain
+    tick(None, [0, 0])
+    return plain(*arguments)
+
+Admin.query = query
+main()
+"""
 
 
 async def fill(path, rows):
@@ -77,7 +100,7 @@ def timed(action, *arguments, **named):
 
 
 def cpu_ms(daemon):
-    return sum(sum(each.cpu_times()[:2]) for each in (daemon, *daemon.children())) * 1e3
+    return sum(daemon.cpu_times()[:2]) * 1e3
 
 
 def call_latency(host, what):
@@ -94,7 +117,7 @@ def main(rows):
         host, daemon = stack.start_host(), psutil.Process(stack.daemon.pid)
         call_latency(host, "alone")
         before = daemon.memory_info().rss
-        print(f"The first statistics, which start the reader: {timed(stack.get, '/admin/api/stats'):.0f} ms")
+        print(f"The first statistics: {timed(stack.get, '/admin/api/stats'):.0f} ms")
         paths = [*(f"{route}?{filters}" for route in ROUTES for filters in FILTERS), *OTHERS]
         for path in paths:
             used = cpu_ms(daemon)
@@ -111,8 +134,14 @@ def main(rows):
         done.set()
         browser.join()
         time.sleep(1.5)
-        after, reader = daemon.memory_info().rss, sum(each.memory_info().rss for each in daemon.children())
-        print(f"Daemon: {before / 1e6:.1f} MB before the queries, {after / 1e6:.1f} after. Reader: {reader / 1e6:.1f}")
+        after = daemon.memory_info().rss
+        print(f"Daemon: {before / 1e6:.1f} MB before the queries, {after / 1e6:.1f} after.")
+        stack.kill_daemon()
+        stack.daemon = stack.spawn(sys.executable, "-c", TICKING, "gateway", "--gateway-persist")
+        wait_for(lambda: stack.endpoint()["pid"] == stack.daemon.pid, "the second daemon")
+        for path in paths:
+            stack.get(f"/admin/api/{path}")
+        print((stack.folder / "turns").read_text())
 
 
 if __name__ == "__main__":

@@ -19,13 +19,14 @@ _INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandb
 
 
 async def detail(admin: Admin, request: HttpRequest) -> Json:
-    name = request.match_info["id"]
-    call = await admin.gateway.audit.read(lambda connection: audit_rows.call(connection, name))
+    name, audit = request.match_info["id"], admin.gateway.audit
+    call = await audit.read(lambda connection: audit_rows.call(connection, name))
     if call is None:
         raise not_found("call, request or trace with the id", name)
     host = admin.gateway.registry.get(call["instance_id"])
     left_a_step = call["edit"] and any(step["started"] != "no" for step in call["steps"]) and not call["undone"]
-    return call | {"undoable": bool(left_a_step and host and host.hello.undo and not admin.gateway.policy.read_only)}
+    undoable = bool(left_a_step and host and host.hello.undo and not admin.gateway.policy.read_only)
+    return call | {"undoable": undoable and await audit.read(lambda reader: audit_rows.is_latest_step(reader, call))}
 
 
 async def trace(admin: Admin, request: HttpRequest) -> Json:

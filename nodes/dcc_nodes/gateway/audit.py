@@ -81,7 +81,7 @@ class Audit:
             verdicts = [_verdict(record, result, position) for position in range(len(record.steps))]
         at = record.completed_at or time.time()
         self._noted.append(finished := Finished(record, at, verdicts, size, sent))
-        if record.tool_failed and result is not None:
+        if record.method == "batch" and result is not None:
             finished.rolled_back = _rolled_back(result)
         if int(at) != self._second:
             self._second, self._kept_this_second = int(at), 0
@@ -148,8 +148,9 @@ class Audit:
         """`query` is one of those in `audit_statistics`."""
         from dcc_nodes.gateway import audit_statistics
 
+        count: Callable[..., Json] = getattr(audit_statistics, query)
         async with self._counting:
-            return await self.read(functools.partial(getattr(audit_statistics, query), filters=filters))
+            return await self.read(lambda connection: count(connection, filters))
 
     async def close(self) -> None:
         await self._settle()

@@ -9,6 +9,7 @@ import msgspec
 
 from dcc_nodes.gateway import audit_blocks
 from dcc_nodes.gateway.audit_filters import Page
+from dcc_nodes.gateway.own_tools import UNDO
 from dcc_nodes.gateway.record import own_trace_id, spans_of, timestamp
 from dcc_nodes.gateway.requests import Json
 
@@ -19,6 +20,7 @@ WRITTEN = (
     *("created_at", "queued_at", "sent_at", "host_secs", "answers"),
 )
 MAX_RELATED = 100
+MAX_LATER_ROWS = 50_000  # That are searched for later edits. Past them, it is left to the host to refuse an undo.
 _STORED = ("id", *WRITTEN, "undone")
 _FOR_TRACES = {"parent_span_id", "created_at", "queued_at", "sent_at", "host_secs", "answers"}
 
@@ -75,6 +77,17 @@ def call(connection: sqlite3.Connection, name: str) -> Json | None:
 def related(connection: sqlite3.Connection, one: Json) -> list[Json]:
     condition = f"trace_id = ? AND call_id != ? ORDER BY id DESC LIMIT {MAX_RELATED}"
     return traces(_select(connection, condition, one["trace_id"], one["call_id"]))
+
+
+def is_latest_step(connection: sqlite3.Connection, one: Json) -> bool:
+    """Whether every later edit on its host has been undone, and it has not. The artist's own steps are not known."""
+    query = f"""SELECT coalesce(min(above) >= 0 AND sum(steps) = 0, 1) FROM (
+        SELECT steps, sum(steps) OVER (ORDER BY id) AS above FROM (
+            SELECT min(id) AS id, iif(edit, 1, -coalesce(json_extract(arguments, '$.steps'), 1)) AS steps
+            FROM audit NOT INDEXED WHERE id BETWEEN :id AND :id + {MAX_LATER_ROWS} AND instance_id = :instance_id
+            AND call_id != :call_id AND (edit AND started != 'no' OR tool = :undo AND status = 'success')
+            GROUP BY call_id))"""
+    return bool(connection.execute(query, one | {"undo": UNDO.name}).fetchone()[0])
 
 
 def _outcome(connection: sqlite3.Connection, row: Json) -> Json:

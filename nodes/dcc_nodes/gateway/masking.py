@@ -15,11 +15,12 @@ from dcc_nodes.gateway.limits import MAX_STORED_ARGUMENT_CHARS
 MASK = "***"
 MAX_ITEMS = 20
 MAX_DEPTH = 4
+MAX_SEARCHED_BYTES = 64 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
 
 _UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
 _NAMES = (
-    r"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|authorization"
-    r"|credential|cookie"
+    r"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie"
+    r"|(?:api|access|private|script|licen[cs]e|signing)[_-]?key"
 )
 _SECRET_NAME = re.compile(_NAMES, re.IGNORECASE)
 _QUOTED = (
@@ -31,6 +32,8 @@ _SECRET_TEXT = re.compile(
     rf"((?:{_NAMES})\w{{0,30}}{_ASSIGNED})(?:(?:bearer|basic|token|digest)\s)?(?:{_QUOTED}|[^\s&,;)]+)"
     rf"""|((?:{_NAMES})\w{{0,30}}['"]\s{{0,3}},\s{{0,40}}){_QUOTED}"""
     rf"|(--[\w-]{{0,30}}(?:{_NAMES})\s+)(?:{_QUOTED}|\S+)"
+    r"|([?&](?:key|sig|[\w-]{0,10}signature)=)[^\s&]+"
+    r"|\beyJ[\w-]{8,500}\.[\w-]{8,}\.[\w-]*"  # A JSON web token.
     r"|(\bbearer\s)[\w.~+/=-]{8,}"
     r"|(://(?:[^/\s:@]{1,100}:)?)[^/\s]{1,200}(?=@)"
     r"|\b(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AKIA)[\w-]{16,}"
@@ -40,7 +43,7 @@ _SECRET_TEXT = re.compile(
 # Most arguments hold nothing like a secret, and one pass over their lower-cased JSON shows that.
 SUSPECT = re.compile(
     r"passw|passphrase|pwd|secret|token|key|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
-    r"|xox[abp]-|akia"
+    r"|xox[abp]-|akia|eyj"
 )
 
 
@@ -92,23 +95,35 @@ def without(value: Any, secrets: tuple[str, ...]) -> Any:
 
 def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:
     """Return JSON text for the state file, and whether it is all of the arguments, unchanged."""
-    if packed_bytes <= MAX_STORED_ARGUMENT_CHARS:
-        with suppress(TypeError):
-            whole = msgspec.json.encode(arguments).decode()
-            if len(whole) <= MAX_STORED_ARGUMENT_CHARS and not _holds_secret(whole, arguments):
-                return whole, msgspec.json.decode(whole) == arguments  # JSON has no bytes, infinity or integer keys.
-    return excerpt(arguments), False
+    holds_secret = False
+    if packed_bytes <= MAX_SEARCHED_BYTES:
+        with suppress(TypeError, RecursionError):
+            whole = msgspec.json.encode(arguments)
+            holds_secret = _holds_secret(whole, arguments)
+            if max(len(whole), packed_bytes) <= MAX_STORED_ARGUMENT_CHARS and not holds_secret:
+                # JSON has no bytes, infinity or integer keys.
+                return whole.decode(), msgspec.json.decode(whole) == arguments
+    text = excerpt(arguments)
+    # The mask also says that a result or message may repeat a secret, so it must outlast the cut.
+    return _cut(MASK, text) if holds_secret and MASK not in text else text, False
 
 
 def excerpt(arguments: Any) -> str:
     text = msgspec.json.encode(_reduce(arguments, MAX_DEPTH)).decode()
-    if len(text) > MAX_STORED_ARGUMENT_CHARS:
-        text = msgspec.json.encode({"truncated": text[: MAX_STORED_ARGUMENT_CHARS // 2 - 10]}).decode()
-    return text
+    return _cut("", text) if len(text) > MAX_STORED_ARGUMENT_CHARS else text
 
 
-def _holds_secret(as_json: str, arguments: Any) -> bool:
-    pending = [arguments] if SUSPECT.search(as_json.lower()) else []
+def _cut(ending: str, text: str) -> str:
+    return msgspec.json.encode({"truncated": text[: MAX_STORED_ARGUMENT_CHARS // 2 - 10] + ending}).decode()
+
+
+def is_suspect(as_json: bytes) -> bool:
+    """Without its numbers, a mesh is next to nothing to search."""
+    return SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
+
+
+def _holds_secret(as_json: bytes, arguments: Any) -> bool:
+    pending = [arguments] if is_suspect(as_json) else []
     for value in pending:
         if isinstance(value, dict | list | tuple):
             for _, item, is_secret in entries_of(value):

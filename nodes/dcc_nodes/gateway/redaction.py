@@ -6,15 +6,12 @@ from typing import Any
 
 import msgspec
 
-from dcc_nodes.gateway.masking import MASK, SUSPECT, entries_of, mask_text
-
-_NUMBERS = b"0123456789.,[]"
+from dcc_nodes.gateway.masking import MASK, entries_of, is_suspect, mask_text
 
 
 def redact(known_secret: str, as_json: bytes, path: str) -> tuple[bytes, list[str]]:
     """Return the JSON with its secrets masked, and the path of each."""
-    words = as_json.translate(None, _NUMBERS).decode().lower()  # A mesh is then next to nothing to search.
-    if known_secret.encode() not in as_json and not SUSPECT.search(words):
+    if known_secret.encode() not in as_json and not is_suspect(as_json):
         return as_json, []
     paths: list[str] = []
 
