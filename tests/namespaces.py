@@ -8,6 +8,7 @@ with Network() as network:                 # Skips the test, unless it runs as r
     with desk.inside():                    # Sockets that this thread opens meanwhile are that machine's.
         ...
     desk.lose(5)                           # Percent of packets, each way.
+    desk.throttle(2000)                    # Kilobits a second, each way.
     with desk.partitioned():
         ...
     desk.hide(stack.folder)                # That machine sees an empty folder of its own there.
@@ -98,6 +99,10 @@ class Machine(Namespace):
             rules += f"add chain {table} on_{hook} {{ type filter hook {hook} device {self.port} priority 0; }};"
             rules += f"add rule {table} on_{hook} meta protocol ip numgen random mod 100 <= {percent - 1} drop;"
         self._switch.shell(f"nft '{rules}'")
+
+    def throttle(self, kilobits):
+        for namespace, device in ((self, "eth0"), (self._switch, self.port)):
+            namespace.shell(f"tc qdisc replace dev {device} root tbf rate {kilobits}kbit burst 16k latency 200ms")
 
     def cut(self):
         """Drop every packet, silently, until `heal`."""

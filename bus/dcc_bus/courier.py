@@ -15,7 +15,7 @@ from dcc_bus.wire import Message
 
 log = logging.getLogger(__name__)
 
-PART_BYTES = 256 << 10  # A frame holds up the link's heartbeats for as long as it travels.
+PART_BYTES = 256 << 10
 MAX_CARRIED_BYTES = 256 << 20  # With one message.
 MAX_CARRIED = 1000
 RESEND_AFTER_SECS = 60

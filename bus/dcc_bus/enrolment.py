@@ -136,6 +136,13 @@ def joined() -> dict[str, Any]:
     return record
 
 
+def refuse_if_joined(consequence: str) -> None:
+    record = joined()
+    if record:
+        where = record["addresses"][0]
+        raise BusError("not-ready", f"This machine is enrolled with the gateway at {where}, so {consequence}")
+
+
 def _folder() -> Path:
     folder = daemon_dir() / NODES
     folder.mkdir(exist_ok=True)

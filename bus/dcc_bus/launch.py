@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import IO, Any
 
-from dcc_bus import __version__
+from dcc_bus import __version__, enrolment
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, read_record, write_private
 
@@ -128,6 +128,9 @@ def spawn_daemon(settings: dict[str, Any] | None = None, port: int | None = None
 
     `settings` are an operator's choices. Without them the start is on demand, and cannot loosen the recorded policy.
     """
+    if settings is None and not is_running():
+        cure = "To call tools, name it with --gateway. For a local one too, run `dcc-mcp-cli gateway daemon start`."
+        enrolment.refuse_if_joined(f"no daemon starts here by itself. {cure}")
     arguments = [] if settings is None else [json.dumps(settings)]
     variables = {} if port is None else {"DCC_MCP_GATEWAY_PORT": str(port)}
     with open(daemon_dir() / START_LOG, "wb") as output:

@@ -86,7 +86,9 @@ class Link:
         try:
             ready, self._ready = self._ready or zmq.zmq_poll(self._watched, 0), []
             while ready and ready[0][0] is socket:
-                message = wire.parse((socket.recv(NOBLOCK), socket.recv(NOBLOCK)))  # The broker sends no other shape.
+                message = wire.parse(
+                    sockets.read_frames(socket) if self._far else (socket.recv(NOBLOCK), socket.recv(NOBLOCK))
+                )
                 if message.kind == wire.GOODBYE:
                     farewell = message.body
                     raise BusError.from_dict(wire.unpack(message.body).get("error") or {"kind": "link-lost"})
@@ -156,7 +158,7 @@ class Link:
 
     def _write(self, message: Message) -> bool:
         try:
-            sockets.send_message(self._socket, message)
+            sockets.send_message(self._socket, message, bool(self._far))
         except zmq.Again:
             return False
         return True

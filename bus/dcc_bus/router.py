@@ -17,7 +17,7 @@ MESSAGES_PER_TURN = 64
 PROBE_DELAYS_SECS = (0.002, 0.02, 0.2, 1)  # ZeroMQ reports a disconnect before it has torn the route down.
 KEY_CHARS = 64
 QUIET_SECS = 1
-NAP_SECS = 0.05
+NAP_SECS = 0.1
 
 
 def watch(socket: Any, reader: Callable[[], None]) -> None:
@@ -55,7 +55,7 @@ class Router:
         sent = True
         try:
             sockets.send_frame(self.socket, link, SEND_MORE)
-            sockets.send_message(self.socket, message)
+            sockets.send_message(self.socket, message, self.is_far)
         except zmq.ZMQError:
             sent = False
         if not self._drain_due and zmq.zmq_poll(self._readable, 0):  # A send can swallow the signal of new input.
@@ -123,10 +123,12 @@ class Router:
 class KeyedRouter(Router):
     """Each link starts with the key that the authenticator vouched for, so no other key can speak on it.
 
-    Waking for each of a studio's heartbeats costs more than reading it. So while nothing is sent, it reads in batches.
+    Waking for each of a studio's heartbeats costs more than reading it. So while nothing is sent or
+    awaited, it reads in batches.
     """
 
     is_far = True
+    is_awaited: Callable[[], object] = bool  # Whether a reply may come.
     _written_at = 0.0
     _has_read = False
     _nap: asyncio.TimerHandle | None = None
@@ -139,7 +141,8 @@ class KeyedRouter(Router):
         return super().write(link[KEY_CHARS:], message)
 
     def _on_drained(self) -> None:
-        if self.socket.closed or time.monotonic() - self._written_at < QUIET_SECS or not self._has_read:
+        is_busy = time.monotonic() - self._written_at < QUIET_SECS or self.is_awaited()
+        if self.socket.closed or is_busy or not self._has_read:
             super()._on_drained()
         else:
             self._loop.remove_reader(self.socket.fd)

@@ -70,10 +70,10 @@ class BrokerServer:
             "secret_key": secret_key.decode(),
         }
 
-    def bind_enrolled(self, address: str) -> None:
+    def bind_enrolled(self, address: str, is_awaited: Callable[[], object] = bool) -> None:
         """Also listen with CURVE, for enrolled and invited machines."""
         self._far = KeyedRouter(self._context, self._broker.knows, self._from_far, self._probe)
-        socket = self._far.socket
+        socket, self._far.is_awaited = self._far.socket, is_awaited
         socket.curve_secretkey = bytes.fromhex(enrolment.gateway_keys()["secret_key"])
         socket.curve_server, socket.zap_domain, socket.ipv6 = True, _ENROLLED, address.startswith("[")
         socket.handshake_ivl = sockets.LINK_TIMEOUT_SECS * 1000

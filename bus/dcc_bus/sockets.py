@@ -14,6 +14,7 @@ NOBLOCK, SEND_MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 POLLIN, POLLOUT, EVENTS = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.EVENTS)
 
 LINK_TIMEOUT_SECS = 10
+FAR_FRAME_BYTES = 64 << 10
 
 
 def open_socket(context: zmq.Context[Any], kind: int, is_far: bool = False) -> Any:
@@ -50,6 +51,11 @@ def read_frames(socket: Any) -> list[bytes]:
 send_frame = zmq.backend.Socket.send  # Without the wrapper that serves only draft sockets.
 
 
-def send_message(socket: Any, message: wire.Message) -> None:
+def send_message(socket: Any, message: wire.Message, is_far: bool = False) -> None:
     send_frame(socket, wire.header(message), SEND_MORE)
-    send_frame(socket, message.body, NOBLOCK)
+    rest: Any = message.body
+    while is_far and len(rest) > FAR_FRAME_BYTES:  # Only a whole frame shows libzmq that a slow link is alive.
+        rest = memoryview(rest)
+        send_frame(socket, rest[:FAR_FRAME_BYTES], SEND_MORE)
+        rest = rest[FAR_FRAME_BYTES:]
+    send_frame(socket, rest, NOBLOCK)

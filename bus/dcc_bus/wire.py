@@ -77,7 +77,11 @@ def header(message: Message) -> bytes:
 
 def parse(frames: Sequence[bytes]) -> Message:
     if len(frames) != 2:
-        raise BusError("bad-request", f"A message has 2 frames, a header and a body, not {len(frames)}.")
+        if len(frames) < 2:
+            raise BusError("bad-request", "A message has at least 2 frames: a header, and a body.")
+        if sum(map(len, frames[1:])) > MAX_BODY_BYTES:
+            raise BusError("too-large", f"A body has at most {MAX_BODY_BYTES >> 20} MiB.")
+        frames = frames[0], b"".join(frames[1:])
     if len(frames[0]) > MAX_HEADER_BYTES:
         raise BusError("bad-request", f"A header has at most {MAX_HEADER_BYTES} bytes.")
     try:

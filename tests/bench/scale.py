@@ -6,7 +6,8 @@ Each host is the real node with a CURVE link and an enrolled key of its own, ove
 Blender skills. They share one process, which 500 real ones could not do on a small machine. Each client is a 2025 MCP
 session with its notification stream open. Calls go to every host in turn, on a fixed schedule, and each is timed from
 when it was due, so a slow answer delays no later one unnoticed. Every answer is checked. The daemon starts with 1,024
-descriptors allowed, as from a shell. The restart is a kill, timed until every host can be called again.
+descriptors allowed, as from a shell, and has one core to itself: the hosts and clients keep to the others. During a
+second round of calls, a host joins and leaves each second. The restart is a kill, timed until every host can be called again.
 """
 
 import argparse
@@ -14,10 +15,12 @@ import asyncio
 import functools
 import gc
 import json
+import os
 import resource
 import statistics
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import psutil
@@ -28,6 +31,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from dcc_bus import enrolment, home, wire
 from dcc_bus.link import Link
 from harness import BIN, SKILLS, Stack, free_port, wait_for
+
+DAEMON_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 
 
 def allow_descriptors(count):
@@ -114,10 +119,29 @@ async def load(clients, slugs, rate, seconds):
     return await asyncio.wait_for(asyncio.gather(*calls), 60)
 
 
+async def come_and_go(enrolled):
+    while True:
+        link = Link(str(uuid.uuid4()), lambda: {"role": "host", "dcc": "visitor"}, enrolled=enrolled.copy)
+        try:
+            for _ in range(25):
+                link.receive()
+                await asyncio.sleep(0.02)
+        finally:
+            await asyncio.to_thread(link.close)
+        await asyncio.sleep(0.5)
+
+
+def spread(times):
+    median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+    return f"median {median:.2f} ms, p99 {p99:.2f} ms, longest {max(times):.1f} ms"
+
+
 async def measure(stack, options, address):
     def start_daemon():
         allow_descriptors(1024)
+        os.sched_setaffinity(0, [DAEMON_CORE])
         stack.spawn(BIN / "dcc-mcp-server", "gateway", "--bus-listen", address)
+        os.sched_setaffinity(0, OTHER_CORES or [DAEMON_CORE])
         allow_descriptors(16_384)
         return psutil.Process(stack.processes[-1].pid)
 
@@ -151,18 +175,23 @@ async def measure(stack, options, address):
     await asyncio.sleep(options.seconds)
     print(f"Idle: {100 * (cpu() - before) / options.seconds:.1f}% of a core")
 
-    before, stand_ins = cpu(), [psutil.Process(), psutil.Process(stack.processes[-1].pid)]
+    began, before, stand_ins = time.monotonic(), cpu(), [psutil.Process(), psutil.Process(stack.processes[-1].pid)]
     for each in (psutil, *stand_ins):
         each.cpu_percent()
     times = await load(clients, slugs, options.rate, options.seconds)
-    median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
-    print(f"{len(times)} calls: median {median:.2f} ms, p99 {p99:.2f} ms, longest {max(times):.1f} ms")
-    print(f"  the daemon's CPU {100 * (cpu() - before) / options.seconds:.0f}%, and its peak memory {peak():.0f} MB")
+    used = cpu() - before
+    print(f"{len(times)} calls: {spread(times)}")
+    print(f"  the daemon's CPU {100 * used / (time.monotonic() - began):.0f}%, or {1000 * used / len(times):.2f} ms a call")
+    print(f"  its peak memory {peak():.0f} MB")
 
     clients_cpu, hosts_cpu = (each.cpu_percent() for each in stand_ins)
     print(
         f"  clients {clients_cpu:.0f}% and hosts {hosts_cpu:.0f}% of a core; all cores {psutil.cpu_percent():.0f}% busy"
     )
+
+    visits = asyncio.create_task(come_and_go(wire.unpack((stack.folder / "enrolments").read_bytes())["all"][0]))
+    print(f"While hosts come and go: {spread(await load(clients, slugs, options.rate, options.seconds))}")
+    visits.cancel()
 
     stack.kill_daemon()
     began, daemon = time.monotonic(), start_daemon()

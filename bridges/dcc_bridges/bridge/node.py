@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from dcc_bridges.bridge.exchange import Exchange, Json
 from dcc_bridges.bridge.offer import Offer
-from dcc_bus import wire
+from dcc_bus import enrolment, wire
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.link import Link
 
@@ -70,12 +70,19 @@ class _Work(Exchange):
 
 class BridgeNode:
     def __init__(
-        self, instance_id: str, backend: Backend, facts: Json, timeout_secs: float = 0, start_daemon: bool = False
+        self,
+        instance_id: str,
+        backend: Backend,
+        facts: Json,
+        timeout_secs: float = 0,
+        start_daemon: bool = False,
+        enrolled: Callable[[], Json] = enrolment.joined,
     ) -> None:
         """`facts` are keys of the hello, with at least `dcc`. Its `scene` and `documents` may be changed later."""
         self.id, self.facts = instance_id, facts
         self.offer = Offer(facts["dcc"])
-        self._backend, self._timeout_secs, self._start_daemon = backend, timeout_secs, start_daemon
+        self._backend, self._timeout_secs = backend, timeout_secs
+        self._start_daemon, self._enrolled = start_daemon, enrolled
         self._loop = asyncio.get_running_loop()
         self._link: Link | None = None
         self._announced: Json | None = None
@@ -96,7 +103,7 @@ class BridgeNode:
             self._is_stale = False
             self.offer = await self._backend.offer(self.facts["dcc"])
         if self._link is None and not self._closed:
-            self._link = Link(self.id, self._introduce, self._start_daemon)
+            self._link = Link(self.id, self._introduce, self._start_daemon, enrolled=self._enrolled)
         self._tick()
 
     def refresh_soon(self) -> None:

@@ -108,6 +108,8 @@ class Server:
 
     def _changing_lists(self, request: Request) -> dict[str, changes.Listing]:
         async def resources(request: Request) -> object:
+            if not request.is_pinned:
+                return await self._gateway.resources.version(request.caller)
             return await self._offers.resources(request), await self._offers.templates(request)
 
         lists: dict[str, changes.Listing] = {"resources": resources, "prompts": self._offers.prompts}

@@ -99,7 +99,7 @@ class Registrations:
             else:
                 metadata = {"metadata": {URL_KEY: str(url.with_query(None))}}
                 client = McpClient(transport := HttpTransport(HttpServer(url)))
-                node = BridgeNode(instance_id, client, facts | metadata)
+                node = BridgeNode(instance_id, client, facts | metadata, enrolled=dict)
                 known = self._known[instance_id] = _Registration(node, transport, request)
                 client.on_change = node.refresh_soon
                 try:

@@ -69,6 +69,7 @@ class Remote(Struct):
     key: str
     name: str
     pid: int | None  # There, by its own word.
+    size: int = 0  # Of its largest hello or heartbeat, which the gateway keeps.
 
 
 class Remembered(Struct):

@@ -87,7 +87,7 @@ class Membership:
             raise BusError("link-lost", "This hello was overtaken by a later one.")
         if (hello.skills, hello.tools) != (host.hello.skills, host.hello.tools):
             host.toolset = None
-        host.hello, host.linked, host.heard_at = hello, True, time.monotonic()
+        host.hello, host.remote, host.linked, host.heard_at = hello, far, True, time.monotonic()
         if hello.pid and hello.machine == self._machine:
             host.process_started = process_start(hello.pid) or 0.0  # It may have died since it spoke.
         host.beat(hello)

@@ -87,8 +87,9 @@ class GatewayNode:
             if key:  # Or its link would stay open unchecked.
                 raise BusError("restarting", "The daemon is leaving.")
             return
-        if key and len(body) > remote.MAX_HELLO_BYTES:
-            raise BusError("too-large", f"A hello has at most {remote.MAX_HELLO_BYTES >> 20} MiB.")
+        hosts = self._gateway.registry.hosts.values()
+        if key:
+            remote.check_room(key, name, len(body), hosts)
         said, node = msgspec.msgpack.decode(body, type=_Role), enrolment.find(key) if key else None
         if key and node is None:
             raise remote.refusal()
@@ -103,7 +104,7 @@ class GatewayNode:
             self._enrol(name, node, said.public_key)
         else:
             hello = msgspec.msgpack.decode(body, type=Hello)
-            far = node and remote.admit(node, name, hello, self._gateway.registry.hosts.values())
+            far = node and remote.admit(node, name, hello, len(body), hosts)
             host = self._gateway.membership.hello(name, hello, far)
             self._send(wire.HELLO, name, "", welcome | ({"guards_off": self._guards_off} if far else {}))
             self._gateway.membership.resume(host)
@@ -135,6 +136,9 @@ class GatewayNode:
         elif kind == wire.PROGRESS:
             dispatcher.on_progress(host, call_id, body)
         elif kind == wire.HEARTBEAT:
+            if host.remote is not None and len(body) > host.remote.size:
+                remote.check_room(host.key, host.id, len(body), self._gateway.registry.hosts.values())
+                host.remote.size = len(body)
             self._gateway.membership.heartbeat(host, msgspec.msgpack.decode(body, type=Heartbeat))
         elif kind == wire.GOODBYE:
             self._gateway.membership.goodbye(host, _has_exited(body))

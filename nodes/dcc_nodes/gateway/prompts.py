@@ -37,8 +37,8 @@ class Prompts:
                 "description": prompt.description,
                 "arguments": [{key: each[key] for key in each if key != "choices"} for each in prompt.arguments],
             }
-            for host in await self._offers.hosts(request, caller)
-            for name, prompt in self._of_host(host).items()
+            for host, offered in self._resources.alike(await self._offers.hosts(request, caller), self._of_host)
+            for name, prompt in offered.items()
         ]
         return {"total": len(prompts), "prompts": prompts}
 

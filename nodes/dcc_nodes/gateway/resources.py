@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -30,6 +30,8 @@ ARTEFACT = Resource("artefact://sha256/{digest}", "artefact", "A file, or the wh
 
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|yaml|xml|javascript)")
 
+Made = TypeVar("Made")
+
 
 class Match(NamedTuple):
     host: Instance
@@ -48,10 +50,9 @@ class Resources:
         hosts = await self._offers.hosts(request, caller)
         is_narrowed = caller.instance_id or request.instance_id or request.dcc_type or request.dcc
         listed = [] if is_narrowed else [(each.uri, each) for each in self.own.listing(hosts)]
-        for host in hosts:
+        for host, offered in self.alike(hosts, self._of_host):
             listed += [
-                (uri if caller.instance_id else _placed(uri, host), resource)
-                for uri, (_, resource) in self._of_host(host).items()
+                (uri if caller.instance_id else _placed(uri, host), resource) for uri, (_, resource) in offered.items()
             ]
         resources, templates = [], []
         for uri, resource in [*listed, (ARTEFACT.uri, ARTEFACT)]:
@@ -62,6 +63,29 @@ class Resources:
             else:
                 resources.append({"uri": uri, **about})
         return {"total": len(resources), "resources": resources, "templates": templates}
+
+    async def version(self, caller: Caller) -> int:
+        """Differs whenever the list for all hosts does. At a studio's size, that list has tens of thousands of rows."""
+
+        def rows(host: Instance) -> int:
+            return hash(
+                tuple((it.uri, it.name, it.description, it.mime_type) for _, it in self._of_host(host).values())
+            )
+
+        hosts = await self._offers.hosts(Selector(), caller)
+        return hash(tuple((host.id, digest) for host, digest in self.alike(hosts, rows)))
+
+    def alike(self, hosts: list[Instance], make: Callable[[Instance], Made]) -> Iterator[tuple[Instance, Made]]:
+        """Pair each host with what it offers, made once for all that have the same skills under the same policy."""
+        policy, made = self._gateway.policy, dict[object, Made]()
+        entries = (*policy.allowed_tool_slugs, *policy.allowed_tool_slug_prefixes)
+        for host in hosts:
+            own = host.slug("")
+            about_it = tuple(entry for entry in entries if own.startswith(entry[: len(own)]))
+            kind = host.toolset, host.dcc, host.hello.window, tuple(host.hello.disabled_scripts), about_it
+            if kind not in made:
+                made[kind] = make(host)
+            yield host, made[kind]
 
     async def read(self, request: ResourceRequest, caller: Caller) -> Json:
         uri, value = request.uri, None
@@ -77,7 +101,8 @@ class Resources:
     async def find(self, uri: str, selector: Selector, caller: Caller) -> Match:
         hosts = await self._offers.hosts(selector, caller)
         named = [host for host in hosts if uri.partition("://")[2].startswith(f"{host.short}/")]
-        matches = [match for host in named or hosts if (match := _match(uri, host, self._of_host(host)))]
+        offers = self.alike(named or hosts, self._of_host)
+        matches = [match for host, offered in offers if (match := _match(uri, host, offered))]
         return only(matches, "resource", uri, uri=uri)
 
     def changed_by(self, topic: str, event: Json, uris: Collection[str], caller: Caller) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from dcc_bus import enrolment
 from dcc_bus import launch as daemon
 from dcc_bus.client import Client
 from dcc_bus.errors import BusError
@@ -27,6 +28,9 @@ def ask_gateway(method: str, **params: Any) -> Json:
 
 def admit(command: Command, session: str | None = None, request_id: str | None = None) -> str:
     """Have the gateway apply its policy and audit. Return the operation's id: the first, for a repeated request id."""
+    enrolment.refuse_if_joined(
+        "a DCC would join it, unsupervised. Start the DCC yourself, or use another DCC_MCP_HOME."
+    )
     facts = {"dcc_type": command.dcc_type, "project": command.project, "executable": command.argv[0]}
     meta = {"request_id": request_id, "agent_context": {"session_id": session}}
     return str(ask_gateway("admit_launch", **facts, meta=meta)["operation_id"])
