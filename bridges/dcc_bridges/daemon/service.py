@@ -160,7 +160,7 @@ class Daemon:
         use_ipc = self._settings.bus_transport == "auto" and ipc_works(path)
         bus = self._bus.bind_ipc(path) if use_ipc else self._bus.bind_tcp()
         if self._settings.bus_listen:
-            self._bus.bind_enrolled(self._settings.bus_listen)
+            self._bus.bind_enrolled(self._settings.bus_listen, lambda: self._gateway.dispatcher.calls)
             self._node.serve_enrolled(self._settings.guards_off())
         remote = self._guests.open(self._settings, self._edge)
         await self._accept()
