@@ -44,16 +44,24 @@ else:
     import fcntl
 
     class _Segment:
+        size: int
+        address: str
+        _file: Any
+
         def __init__(self, size: int) -> None:
-            descriptor = os.memfd_create("dcc-mcp", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-            self._file = os.fdopen(descriptor, "wb", 0)
-            self.size, self.address = size, f"/proc/{os.getpid()}/fd/{descriptor}"
-            os.fchmod(descriptor, 0o400)
-            os.posix_fallocate(descriptor, 0, size + _TOKEN_BYTES)
+            if sys.platform == "linux":
+                descriptor = os.memfd_create("dcc-mcp", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+                self._file = os.fdopen(descriptor, "wb", 0)
+                self.size, self.address = size, f"/proc/{os.getpid()}/fd/{descriptor}"
+                os.fchmod(descriptor, 0o400)
+                os.posix_fallocate(descriptor, 0, size + _TOKEN_BYTES)
+            else:
+                raise OSError("This system has no memory files.")
 
         def fill(self, data: bytes | bytearray, token: bytes) -> None:
             os.writev(self._file.fileno(), [data, token])
-            fcntl.fcntl(self._file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            if sys.platform == "linux":
+                fcntl.fcntl(self._file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
 
         def close(self) -> None:
             self._file.close()

@@ -18,7 +18,7 @@ MAX_FILES = 20_000
 MAX_DEPTH = 32
 
 # Windows drops a final dot or space, reads `\` and `:` as parts of a path, and takes some names for devices.
-_UNSAFE = re.compile(r"^$|[. ]$|[\\:\x00-\x1f]|^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)", re.IGNORECASE)
+_UNSAFE = re.compile(r"(?i)^$|[. ]$|[\\:\x00-\x1f]|^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)")
 
 
 class Archive:

@@ -1,6 +1,7 @@
 """A tool asks its caller's user, and sends its caller a log."""
 
 import os
+import select
 import uuid
 from pathlib import Path
 
@@ -8,9 +9,23 @@ import psutil
 import pytest
 from mcp.types import ElicitResult
 
+from dcc_bridges.mcp.elicitation import GIVE_WAY_SECS
 from dcc_mcp_core.skill import ask_user, confirm
-from harness import ROOT, wait_for
-from mcp_edge.support import ALL_SKILLS, ERAS, MODERN, TASKS, Http, Stdio, call_of, conforms, events, payload, with_sdk
+from harness import ROOT, strict_json, wait_for
+from mcp_edge.support import (
+    ALL_SKILLS,
+    ERAS,
+    MODERN,
+    TASKS,
+    Http,
+    Stdio,
+    call_of,
+    conforms,
+    events,
+    payload,
+    wait_until_waiting,
+    with_sdk,
+)
 
 LEGACY = ERAS[0]
 ASKS = {"elicitation": {}}
@@ -108,6 +123,19 @@ def test_while_it_waits_the_host_is_idle_and_serves_reads_and_a_wrong_answer_cha
     good = answering(call, again, YES)
     assert payload(client.ask("tools/call", good))["output"]["context"] == {"agreed": True}
     assert client.error("tools/call", good)["code"] == -32602 and diary.ending() == "purged"
+
+
+def test_a_question_gives_way_to_other_edits_only_if_its_connection_has_closed(fixtures, diary):
+    client = Http(fixtures, capabilities=ASKS)
+    connection = client.start("tools/call", diary.call())
+    asked = strict_json(connection.getresponse().read())["result"]
+    edit = Http(fixtures).start("tools/call", call_of("probe__mark", name="behind"))
+    wait_until_waiting(fixtures.host, 1)
+    assert not select.select([edit.sock], [], [], GIVE_WAY_SECS + 2)[0] and diary.words() == ["began"]
+    connection.close()
+    assert payload(strict_json(edit.getresponse().read())["result"])["output"]["success"]
+    assert diary.ending() == "kept"
+    assert client.error("tools/call", answering(diary.call(), asked, YES))["code"] == -32602
 
 
 def test_the_model_cannot_answer_through_its_arguments(fixtures, diary):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import select
 import socket
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -25,7 +26,7 @@ def take_over(endpoint: dict[str, Any], guards: dict[str, Any]) -> tuple[int, so
     request = {"successor": os.getpid(), "guards": guards}
     name = f"{os.getpid()}.sock"
     path, client = daemon_dir() / name, GatewayClient(endpoint["url"], endpoint["token"])
-    if ipc_works(path):
+    if sys.platform != "win32" and ipc_works(path):
         with socket.socket(socket.AF_UNIX) as meeting:
             try:
                 meeting.bind(str(path))
@@ -49,7 +50,7 @@ def take_over(endpoint: dict[str, Any], guards: dict[str, Any]) -> tuple[int, so
 
 def meet_successor(pid: int) -> socket.socket | None:
     path = daemon_dir() / f"{pid}.sock"
-    if not path.exists():
+    if sys.platform == "win32" or not path.exists():
         return None
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(str(path))
@@ -57,5 +58,6 @@ def meet_successor(pid: int) -> socket.socket | None:
 
 
 def hand_over(successor: socket.socket, lock: int, listener: socket.socket) -> None:
-    with successor, suppress(OSError):  # If it has died, whoever next needs a daemon starts one.
-        socket.send_fds(successor, [b"!"], [lock, listener.fileno()])
+    if sys.platform != "win32":
+        with successor, suppress(OSError):  # If it has died, whoever next needs a daemon starts one.
+            socket.send_fds(successor, [b"!"], [lock, listener.fileno()])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import socket
 
 from dcc_bridges.web.edge import Edge
@@ -73,7 +72,8 @@ class InstancePorts:
             try:
                 return socket.create_server(("127.0.0.1", port), backlog=1024)
             except OSError as error:
-                self._report(host, f"Cannot listen on port {port} of 127.0.0.1: {os.strerror(error.errno or 0)}.")
+                cause = str(error.strerror).partition(" (while")[0]  # `os.strerror` knows no socket error of Windows.
+                self._report(host, f"Cannot listen on port {port} of 127.0.0.1: {cause}.")
             await asyncio.sleep(RETRY_SECS)
 
     def _report(self, host: Instance, status: str) -> None:

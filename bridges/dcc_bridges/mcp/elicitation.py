@@ -13,10 +13,12 @@ from typing import Any
 
 from dcc_bridges.mcp.protocol import INVALID_PARAMS, Json, RpcError, id_of, notification
 from dcc_bridges.mcp.request import JOB_AFTER_SECS, TASKS, Request
+from dcc_bridges.web.connection import Connection
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.questions import Question
 
 METHODS = ("tools/call", "prompts/get", "resources/read")
+GIVE_WAY_SECS = 10
 
 Handler = Callable[[Request], Awaitable[Json]]
 
@@ -89,7 +91,21 @@ class Elicitation:
 
         question.closed.add_done_callback(expire)
         question.job_not_before, conversation.request.notify = math.inf, None
+        if isinstance(request.caller.client, Connection):
+            self._give_way_if_deserted(token, question, request.caller.client)
         return {"resultType": "input_required", "inputRequests": input_requests(question), "requestState": token}
+
+    def _give_way_if_deserted(self, token: str, question: Question, connection: Connection, secs: int = 0) -> None:
+        """A closed connection only hints that its client has left. So it counts only while others are held up."""
+        if token not in self._parked:
+            return
+        call = question.call
+        holds_up = call.record.lane == "edit" and call.host.queue.waiting
+        if secs >= GIVE_WAY_SECS and holds_up:
+            question.dismiss("The caller's connection had closed, and other edits were waiting.")
+        else:
+            secs = secs + 1 if holds_up and connection.transport is None else 0
+            asyncio.get_running_loop().call_later(1, self._give_way_if_deserted, token, question, connection, secs)
 
     def _resume(self, request: Request, answers: Json) -> _Conversation:
         token = request.text("requestState")

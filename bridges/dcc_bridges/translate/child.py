@@ -37,7 +37,8 @@ if sys.platform == "win32":
 
         def start(self, words: list[str], **options: Any) -> subprocess.Popen[bytes]:
             process = subprocess.Popen(words, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **options)
-            self._kernel.AssignProcessToJobObject(self._job, wintypes.HANDLE(int(process._handle)))
+            handle = wintypes.HANDLE(int(process._handle))  # type: ignore[attr-defined]
+            self._kernel.AssignProcessToJobObject(self._job, handle)
             return process
 
         def warn(self) -> None:

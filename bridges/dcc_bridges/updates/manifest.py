@@ -37,6 +37,7 @@ def fetch(address: str, binary: str) -> Offer | None:
         raise _flaw(error.message.rstrip(".")) from None
     try:
         entries = json.loads(content.getvalue())
+        msgspec.json.encode(entries)  # Refuses half a surrogate pair.
     except (ValueError, RecursionError) as error:
         raise _flaw(f"it is not JSON ({error})") from None
     name = next((name for name in (binary, PACKAGE) if isinstance(entries, dict) and name in entries), None)
@@ -73,7 +74,7 @@ def copy(address: str, target: IO[bytes], limit: int) -> None:
 def compare(offer: Offer | None, binary: str, current: str) -> dict[str, Any]:
     try:
         running = Version(current)
-    except InvalidVersion:
+    except ValueError:  # Not only InvalidVersion: a number can be too long to read.
         raise BusError("bad-request", f"`current_version` is not a version: {current[:100]!r}.") from None
     if offer is None:
         status, message = "not_configured", NOT_SET

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import sys
 import time
 from collections.abc import Mapping
 from email.utils import formatdate
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from aiohttp import HttpVersion11, web
 
@@ -17,6 +18,9 @@ from dcc_nodes.gateway.grants import OWNER
 if TYPE_CHECKING:
     from dcc_bridges.web.admission import Admission
 
+# On Windows the loop uses select(), which ends it at the 513th socket. The bus and the listeners need a few.
+MAX_CONNECTIONS = 450 if sys.platform == "win32" else sys.maxsize
+
 
 class Connection(web.RequestHandler):
     admission: Admission  # That of the port which accepted it.
@@ -24,8 +28,16 @@ class Connection(web.RequestHandler):
     has_shown_token = False
     # What a disconnect cancels. aiohttp's own switch is for the whole server, and the two MCP eras disagree.
     abandons: asyncio.Task[Any] | None = None
+    _open_count: ClassVar[int] = 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        Connection._open_count += 1
+        if Connection._open_count > MAX_CONNECTIONS:
+            transport.close()
 
     def connection_lost(self, exc: BaseException | None) -> None:
+        Connection._open_count -= 1
         super().connection_lost(exc)
         if self.abandons is not None:
             self.abandons.cancel()

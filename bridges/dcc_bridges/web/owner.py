@@ -14,7 +14,7 @@ import psutil
 
 Address = tuple[str, int]
 
-_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _TCP_ESTABLISHED = 4, 20, 1, 1
+_AF_NETLINK, _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _TCP_ESTABLISHED = 16, 4, 20, 1, 1
 
 
 def is_own_connection(client: Address, server: Address) -> bool:
@@ -33,7 +33,7 @@ def _linux_owner(client: Address, server: Address) -> int | None:
     socket_id = struct.pack("!HH16s16s", client[1], server[1], *addresses) + struct.pack("=Iii", 0, -1, -1)
     query = struct.pack("=BBxxI", socket.AF_INET, socket.IPPROTO_TCP, 1 << _TCP_ESTABLISHED) + socket_id
     header = struct.pack("=IHHII", 16 + len(query), _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, 0, 0)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+    with socket.socket(_AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
         kernel.settimeout(1)
         kernel.send(header + query)
         answer = kernel.recv(4096)

@@ -31,10 +31,23 @@ VERDICT_SECS = 3  # For the gateway to say how a host left, and what it was runn
 # Each process has a group of its own, so that no signal meant for its starter reaches it.
 if sys.platform == "win32":
     _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
-    _MEANT = (0,)
+    _MEANT = (0, 0xC000013A, 0x40010004)  # With Ctrl+C or a closed console, and the end of the user's session.
+
+    def _open_appending(path: str, flags: int) -> int:
+        """Python's append mode does not reach a child, which would write on at its old offset after a cut."""
+        import msvcrt
+
+        import win32file
+
+        access = 0x4 | 0x80 | 0x100000  # FILE_APPEND_DATA, FILE_READ_ATTRIBUTES and SYNCHRONIZE.
+        sharing = win32file.FILE_SHARE_READ | win32file.FILE_SHARE_WRITE
+        handle = win32file.CreateFile(os.fspath(path), access, sharing, None, win32file.OPEN_ALWAYS, 0, None)
+        return msvcrt.open_osfhandle(int(handle.Detach()), os.O_APPEND | os.O_NOINHERIT)
+
 else:
     _APART: dict[str, Any] = {"start_new_session": True}
     _MEANT = (0, *(code for n in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) for code in (-n, 128 + n)))
+    _open_appending = None
 
 
 class Order(NamedTuple):
@@ -47,7 +60,7 @@ class Order(NamedTuple):
 def spawn(operation_id: str, order: Order | None = None) -> subprocess.Popen[bytes]:
     """Start a supervisor, on the daemon's Python. With no order it adopts the process that runs."""
     recorded = read_record(daemon.LAUNCH)
-    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "USERPROFILE") if name in os.environ}
     environment |= {"DCC_MCP_HOME": str(home_dir()), "PYTHONPATH": recorded["pythonpath"], "PYTHONUTF8": "1"}
     command = [recorded["python"], "-P", "-m", __name__, operation_id]
     with launches.log_path(operation_id).open("ab") as log:
@@ -79,7 +92,8 @@ def supervise(operation_id: str, order: Order | None) -> None:
 
 def _start(operation_id: str, order: Order) -> subprocess.Popen[bytes] | None:
     """Under the record's lock, so that a stop either prevents the process or sees it."""
-    with launches.editing(operation_id) as launch, launches.log_path(operation_id).open("ab") as log:
+    path = launches.log_path(operation_id)
+    with launches.editing(operation_id) as launch, open(path, "ab", opener=_open_appending) as log:
         if launch.outcome is not None:
             return None
         offset = log.tell()

@@ -102,7 +102,7 @@ def query(path: str, root: dict[str, Any]) -> Any:
     compiled = _compiled(path)
     try:
         found = [match.obj for match in itertools.islice(compiled.finditer(root), MAX_ITEMS + 1)]
-    except jsonpath.JSONPathError as error:
+    except (jsonpath.JSONPathError, TypeError, AttributeError) as error:  # Such as `1 in @.name`, for a text.
         raise BusError("invalid-params", f"`{path}` cannot be followed: {error.args[0]}.") from None
     return next(iter(found), None) if compiled.singular_query() else found
 
@@ -116,7 +116,7 @@ def _compiled(path: str) -> jsonpath.JSONPath:
         raise ValueError(f"a JSONPath has at most {limits}")
     try:
         compiled = _JSONPATH.compile(path)
-    except (jsonpath.JSONPathError, RecursionError, OverflowError) as error:
+    except (jsonpath.JSONPathError, RecursionError, OverflowError, ValueError, re.error) as error:
         raise ValueError(f"`{path}` is no JSONPath: {error.args[0]}") from None
     if not isinstance(compiled, jsonpath.JSONPath):
         raise ValueError(f"`{path}` joins several paths; give one")
