@@ -55,6 +55,9 @@ SWEEP_EVERY_SECS = 600
 
 def serve(settings: Settings, lock: int, listener: socket.socket) -> None:
     if sys.platform == "win32":
+        from dcc_bridges.daemon.windows_access import keep_to_owner
+
+        keep_to_owner(daemon_dir())
         new_loop = asyncio.SelectorEventLoop  # The default loop there cannot watch ZeroMQ's descriptors.
     else:
         from uvloop import new_event_loop as new_loop
