@@ -149,7 +149,12 @@ def test_behind_a_proxy_nothing_counts_as_the_owner(stack):
     stack.start_daemon("--behind-tls-proxy", "--remote-port", "0", "--public-hosts", "gateway.example")
     assert stack.request("GET", "/health")[0] == 401
     assert answer(stack.cli("health"))["ok"]
+    stack.spawn(BIN / "dcc-mcp-server", "serve")
+    (host,) = wait_for(lambda: answer(stack.cli("list"))["instances"], "the host")
     stack.port = stack.endpoint()["remote"]["port"]
     forwarded = {"Host": "gateway.example", "Origin": "https://gateway.example", "X-Forwarded-For": "10.77.0.2"}
     assert stack.request("GET", "/health")[0] == stack.request("GET", "/health", None, forwarded)[0] == 401
-    assert stack.request("GET", "/health", None, forwarded | {"Authorization": f"Bearer {token}"})[0] == 200
+    forwarded["Authorization"] = f"Bearer {token}"
+    for path in ("/v1/instances", "/v1/context", "/v1/resources/gateway:%2F%2Finstances"):
+        status, shown = stack.request("GET", path, None, forwarded)
+        assert status == 200 and f"https://gateway.example:443/mcp/{host['instance_id']}" in str(shown), path

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import BIN, wait_for
 from namespaces import SUBNET, Network
-from remote.support import Authority, answer, new_token
+from remote.support import Authority, answer, marks, new_token
 
 FLOATING = f"{SUBNET}.100"
 
@@ -49,8 +50,23 @@ def test_hosts_and_clients_follow_the_address(has_disk):
         release.touch()
         assert joined(standby) == before
 
-        answer(call("mark", "done", name="done", ledger=str(ledger)))
+        repeats = call("mark", "done", name="done", ledger=str(ledger)), call("hold", "under-way", until=str(release))
         if has_disk:
-            assert answer(call("hold", "under-way", until=str(release)))["output"]["message"] == "Released"
-        ran = answer(call("marks", "look"))["output"]["context"]["marks"]
-        assert ran == (["done", "held"] if has_disk else ["done", "held", "done"])
+            assert [answer(each)["output"]["success"] for each in repeats] == [True, True]
+        else:
+            refusals = [answer(each, 1)["error"] for each in repeats]
+            assert [(each["kind"], each["started"]) for each in refusals] == [("result-expired", True)] * 2
+        answer(call("mark", "another", name="done", ledger=str(ledger)))
+        assert answer(call("marks", "look"))["output"]["context"]["marks"] == ["done", "held", "done"]
+
+
+def test_a_host_does_not_remember_a_request_that_it_refused(stack):
+    stack.start_daemon()
+    switch = "signal.signal(signal.SIGUSR1, lambda *_: setattr(handle, 'paused', False))"
+    start = "import signal, dcc_mcp_core; handle = dcc_mcp_core.attach()"
+    host = stack.start_script(f"{start}; {switch}; handle.serve_forever()")
+    host.call("probe__execute_python", code="import __main__; __main__.handle.paused = True")
+    assert host.post("probe__mark", {"name": "a"}, request_id="a")[1]["error"]["started"] is False
+    host.process.send_signal(signal.SIGUSR1)
+    wait_for(lambda: host.post("probe__mark", {"name": "a"}, request_id="a")[0] == 200, "the repeat to run")
+    assert marks(host) == ["a"]

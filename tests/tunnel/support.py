@@ -37,7 +37,7 @@ class Relay:
 
     def agent_command(self, stack, token, dcc="python", port=None):
         file = stack.folder / f"token{secrets.token_hex(4)}"
-        file.write_text(f"\ufeff{token}\r\n", encoding="utf-8")
+        file.write_text(f"{token}\r\n", encoding="utf-16")  # As PowerShell's `>` does.
         target = f"127.0.0.1:{port or stack.port}"
         return [AGENT, "--relay-url", self.url, "--token-file", file, "--dcc", dcc, "--local-target", target, *QUICKLY]
 

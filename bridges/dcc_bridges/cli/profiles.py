@@ -11,7 +11,7 @@ from dcc_bridges.cli.invocation import Invocation, Json
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import say, verdict
 from dcc_bridges.web import profiles
-from dcc_bus.errors import BusError
+from dcc_bridges.web.credentials import token_in
 
 DISCOVER_SECS = 2
 
@@ -78,12 +78,7 @@ def remove(ctx: typer.Context, name: str) -> None:
 def _read_token(path: Path) -> str:
     if str(path) == "-" and sys.stdin.isatty():
         return str(typer.prompt("Token", hide_input=True, err=True)).strip()
-    content = sys.stdin.buffer.read(1 << 16) if str(path) == "-" else path.expanduser().read_bytes()
-    is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # As PowerShell's `>` writes it.
-    words = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").split()
-    if len(words) != 1:
-        raise BusError("bad-request", f"{path} must hold one token and nothing else.")
-    return words[0]
+    return token_in(sys.stdin.buffer.read(1 << 16) if str(path) == "-" else path.expanduser().read_bytes(), path)
 
 
 def _show(answer: Json) -> None:

@@ -1,6 +1,5 @@
 """`gateway token ...`: the named tokens that this machine's daemon accepts."""
 
-import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, cast
 
@@ -10,10 +9,9 @@ from dcc_bridges.cli.invocation import Json
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import say, verdict
 from dcc_bridges.web.client import GatewayClient
+from dcc_bridges.web.credentials import lifetime_secs
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-
-_UNIT_SECS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 app = typer.Typer(help="Make, list and revoke the tokens that this machine's daemon accepts.", no_args_is_help=True)
 
@@ -36,10 +34,7 @@ def create(
     """
     from dcc_nodes.gateway import tokens
 
-    length = re.fullmatch(r"([1-9][0-9]{0,4})([smhd])|never", expires_in.strip().lower())
-    if length is None:
-        raise typer.BadParameter("give a number and s, m, h or d, or never", ctx, param_hint="--expires-in")
-    seconds = int(length[1]) * _UNIT_SECS[length[2]] if length[1] else None
+    seconds = None if expires_in.strip().lower() == "never" else lifetime_secs(expires_in)
     secret = tokens.create(name, cast(Any, _split(allow or ["tools"])), _split(dcc_type or []), read_only, seconds)
     row = next(row for row in _rows() if row["name"] == name.lower())
 

@@ -10,6 +10,7 @@ import socket
 import ssl
 from typing import TYPE_CHECKING
 
+from dcc_bridges.web.credentials import server_tls
 from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus import launch
 from dcc_bus.errors import BusError
@@ -84,13 +85,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
             return None
         advice = "Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy in front ends TLS."
         raise _refusal(f"On {settings.host}, tokens would cross the network in clear. {advice}")
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:  # Without a password, OpenSSL would ask for one on a terminal that the daemon lacks.
-        context.load_cert_chain(settings.tls_cert, settings.tls_key or None, password="")
-    except OSError as error:
-        files = " and ".join(filter(None, (settings.tls_cert, settings.tls_key)))
-        raise _refusal(f"Cannot read a PEM certificate and its unencrypted key from {files}: {error}") from None
-    return context
+    return server_tls(settings.tls_cert, settings.tls_key)
 
 
 def _bind(host: str, port: int) -> socket.socket:

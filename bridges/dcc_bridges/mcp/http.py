@@ -86,7 +86,7 @@ class Mcp:
             outbox.close()
 
     async def _delete(self, http: HttpRequest) -> web.StreamResponse:
-        session = http.headers.get(SESSION_HEADER)
+        session = _session_key(http)
         if relay := http.headers.get(protocol.RELAY_HEADER):
             self._server.elicitation.on_client_gone(relay)
             return web.Response(status=204)
@@ -130,7 +130,7 @@ class Mcp:
             client = self._session(http)
         if message.id is not None:
             return self._request(http, message, client)
-        session = http.headers.get(SESSION_HEADER)
+        session = _session_key(http)
         # Without a session nothing says whose request is meant, and every client counts from 1.
         if message.method == "notifications/cancelled" and session is not None:
             meant = session, protocol.id_of(message.params, "requestId")
@@ -147,7 +147,7 @@ class Mcp:
         if stated is not None and stated not in LEGACY:
             raise protocol.unsupported(stated)
         session = sessions.NO_SESSION if session_id is None else sessions.read_id(session_id)
-        if session is None or session_id in self._ended:
+        if session is None or (self._ended and _session_key(http) in self._ended):
             raise _SessionEnded(INVALID_REQUEST, "This session has ended. Send `initialize` again.")
         return session if stated in (None, session.version) else session._replace(version=str(stated))
 
@@ -158,7 +158,7 @@ class Mcp:
         if client.version == MODERN:
             session, log_level = None, meta.get(protocol.LOG_LEVEL_KEY)
         else:
-            session = headers.get(SESSION_HEADER)
+            session = _session_key(http)
             log_level = (wishes := self._server.wishes.get(session)) and wishes.log_level
         link = headers.get(protocol.RELAY_HEADER) or session
         caller.client = link or caller.client
@@ -204,6 +204,9 @@ class Mcp:
         outbox = Outbox(http, request)
         try:
             response = await self._answer(http, request)
+            if outbox.writer is None and response and "requestState" in response.get("result", ()):
+                # Node would close the idle connection after 4 s, and so look like a client that has left.
+                return json_response(response, headers={"Keep-Alive": "timeout=600"})
             return _respond(request, response) if outbox.writer is None else await outbox.finish(response)
         finally:
             outbox.close()
@@ -229,6 +232,12 @@ class Mcp:
 
 class _SessionEnded(RpcError):
     pass
+
+
+def _session_key(http: HttpRequest) -> str | None:
+    """With another's token, a session's id names another session."""
+    session = http.headers.get(SESSION_HEADER)
+    return session and f"{session} {http.grant.principal}"
 
 
 def _takes_events(http: HttpRequest) -> bool:

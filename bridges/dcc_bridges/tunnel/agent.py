@@ -18,9 +18,11 @@ import aiohttp
 import msgspec
 
 from dcc_bridges.cli.terminal import printable
-from dcc_bridges.tunnel import rules, tokens
+from dcc_bridges.tunnel import rules
 from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, PROTOCOL, Link, Registered, Stream
 from dcc_bridges.tunnel.target import Target
+from dcc_bridges.web.client import is_loopback
+from dcc_bridges.web.credentials import token_in
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
 
@@ -46,7 +48,7 @@ class Options:
 class Agent:
     def __init__(self, options: Options) -> None:
         url = urlsplit(options.relay_url)
-        if not url.hostname or not (url.scheme == "wss" or (url.scheme == "ws" and rules.is_loopback(url.hostname))):
+        if not url.hostname or not (url.scheme == "wss" or (url.scheme == "ws" and is_loopback(url.hostname))):
             raise BusError("bad-request", "--relay-url must be wss://, or ws:// to a proxy on this machine's loopback.")
         self._options = options
         self._target = Target(options.local_target, options.dcc, options.read_only)
@@ -80,9 +82,8 @@ class Agent:
     async def _keep_dialling(self) -> None:
         failures = 0
         while True:
-            token = tokens.read_file(self._options.token_file).decode(errors="replace")  # It may have been renewed.
-            if not (token.isascii() and token.isprintable()):
-                raise BusError("bad-request", f"{self._options.token_file} must hold one token, as UTF-8 text.")
+            file = self._options.token_file
+            token = token_in(file.expanduser().read_bytes(), file)  # It may have been renewed.
             try:
                 why, failures = await self._serve_one_link(token), 0
             except aiohttp.ClientConnectorCertificateError as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
 import sys
 import time
 from pathlib import Path
@@ -11,13 +10,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from dcc_bridges.tunnel import tokens
+from dcc_bridges.web import credentials
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
 
 _SECRET = typer.Option(envvar="DCC_MCP_TUNNEL_RELAY_JWT_SECRET_FILE", help="Holds the HS256 secret: 32 bytes or more.")
 _HOST = typer.Option(envvar="DCC_MCP_TUNNEL_RELAY_PUBLIC_HOST", help="The relay's public name, and the tokens' issuer.")
 _DRAIN = "How long a stop waits for open requests."
-_UNIT_SECS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _option(help: str, **limits: Any) -> Any:
@@ -43,6 +42,7 @@ def relay(
     from dcc_bridges.bridge import process
     from dcc_bridges.tunnel import rules
     from dcc_bridges.tunnel.relay import Options, Relay
+    from dcc_bridges.web.client import is_loopback
 
     issuer, tls = tokens.Issuer(jwt_secret_file, public_host), None
     given = {"agent": agent_bind, "frontend": frontend_bind, "ws-frontend": ws_frontend_bind, "admin": admin_bind}
@@ -52,12 +52,8 @@ def relay(
     if base_url:
         tokens.checked(r"(ws|http)s?://\S+", base_url, "a base URL")
     if tls_cert:
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            tls.load_cert_chain(tls_cert, tls_key, password="")  # Or OpenSSL would wait at a prompt.
-        except OSError as error:
-            raise BusError("bad-request", f"Cannot use --tls-cert {tls_cert} with its key: {error}") from None
-    elif not behind_tls_proxy and not all(rules.is_loopback(host) for host, _ in binds.values()):
+        tls = credentials.server_tls(tls_cert, tls_key)
+    elif not behind_tls_proxy and not all(is_loopback(host) for host, _ in binds.values()):
         advice = "Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy ends TLS."
         raise BusError("bad-request", f"Tokens would cross the network in clear. {advice}")
     process.run(
@@ -78,10 +74,9 @@ def mint(
     """Print a token."""
     if (role == "client") != bool(tunnel) or (dcc and role != "agent") or (read_only and role != "client"):
         raise BusError("bad-request", "A client needs --tunnel and may have --read-only. Only an agent has --dcc.")
-    tokens.checked(r"[1-9][0-9]{0,5}[smhd]", expires_in, "a lifetime")
     claims = tokens.Claims(
         tokens.checked(tokens.NAME, name, "a name"),
-        int(time.time()) + int(expires_in[:-1]) * _UNIT_SECS[expires_in[-1]],
+        int(time.time()) + credentials.lifetime_secs(expires_in),
         tuple(tokens.checked(tokens.DCC, each.lower(), "a DCC type") for each in dcc or ()),
         tuple(tokens.checked(rf"{tokens.NAME}\.{tokens.DCC}", each, "a tunnel's id") for each in tunnel or ()),
         read_only,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import Mapping
 
@@ -47,13 +46,6 @@ def head_lines(request: Request) -> str:
     if not is_listed or "/../" in f"{path}/".replace("%2e", ".").replace("%2E", "."):
         raise BusError("forbidden", f"{request.method[:10]!r} {path[:200]!r} is not served through a tunnel.")
     return f"{request.method} {request.target} HTTP/1.1\r\n{lines(passing(request.headers, REQUEST_HEADERS))}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def address(text: str, flag: str) -> tuple[str, int]:

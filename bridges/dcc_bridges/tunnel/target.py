@@ -10,6 +10,7 @@ from typing import cast
 from dcc_bridges.tunnel import rules, voucher
 from dcc_bridges.tunnel.link import CHUNK_BYTES, Headers, Request, Response, Stream
 from dcc_bridges.tunnel.voucher import Voucher
+from dcc_bridges.web.client import is_loopback
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.home import daemon_dir
 
@@ -65,7 +66,7 @@ class _Connection:
 class Target:
     def __init__(self, address: str, dcc: str, read_only: bool) -> None:
         self._host, self._port = rules.address(address, "--local-target")
-        if not rules.is_loopback(self._host):
+        if not is_loopback(self._host):
             raise BusError("bad-request", f"--local-target must be on this machine's loopback, not {self._host!r}.")
         self._dcc, self._read_only = dcc, read_only
         self._idle: list[_Connection] = []

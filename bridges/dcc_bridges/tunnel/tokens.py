@@ -36,7 +36,7 @@ def checked(pattern: str, text: str, what: str) -> str:
     return text
 
 
-def read_file(path: Path) -> bytes:
+def _read_file(path: Path) -> bytes:
     return path.expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
 
 
@@ -60,7 +60,7 @@ class Revocations:
         try:
             text, until = b"", dict[tuple[str, str], float]()
             with suppress(FileNotFoundError):
-                text = read_file(self.path)
+                text = _read_file(self.path)
             if text != self._text:
                 rows = [line.split() for line in text.decode().lower().splitlines() if line.strip()]
                 for role, name, at in msgspec.convert(rows, list[tuple[Role, Name, float]], strict=False):
@@ -73,7 +73,7 @@ class Revocations:
 
 class Issuer:
     def __init__(self, secret_file: Path, public_host: str) -> None:
-        secret, self._host = read_file(secret_file), public_host
+        secret, self._host = _read_file(secret_file), public_host
         self.revocations = Revocations(secret_file)
         self._known: dict[tuple[str, Role], Claims] = {}  # Checking a JWT costs as much as relaying a call.
         if len(secret) < MIN_SECRET_BYTES:

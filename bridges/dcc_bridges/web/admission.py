@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dcc_nodes.gateway.tokens import Tokens
 
 _LOOPBACK_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
-_ANY_HOST = re.compile(r"(?:(?P<address>\d+(?:\.\d+){3}|\[[0-9a-f:.]+\])|(?P<name>[\w.-]+?)\.?)(?::\d+)?", re.ASCII)
+_ANY_HOST = re.compile(r"(?:(?P<address>\d+(?:\.\d+){3}|\[[0-9a-f:.]+\])|(?P<name>[\w.-]+?)\.?)(?P<port>:\d+)?", re.A)
 _FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
 
 
@@ -94,8 +94,8 @@ class RemoteAdmission(Admission):
         found = _ANY_HOST.fullmatch(host)
         if found is None or not (found["address"] or found["name"] in self._names):  # No page can rebind an address.
             raise BusError("forbidden", f"The gateway does not answer to {host[:100]!r}. See its --public-hosts.")
-        request.base_url = f"https://{host}"
-        _check_page(request, request.base_url)
+        request.base_url = f"https://{host}{'' if found['port'] else ':443'}"
+        _check_page(request, f"https://{host}")
 
 
 def _check_page(request: HttpRequest, own_origin: str) -> None:

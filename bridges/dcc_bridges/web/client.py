@@ -35,7 +35,7 @@ class GatewayClient:
         self.address = address = _parse(self.url)
         self._ca_file = ca_file or None
         if token:
-            if address.scheme == "http" and not _is_loopback(address.hostname or ""):
+            if address.scheme == "http" and not is_loopback(address.hostname or ""):
                 raise BusError("bad-request", f"A token is never sent in clear to {address.netloc}. Use https://.")
             if not (token.isascii() and token.isprintable()):
                 raise BusError("bad-request", "The token has characters that HTTP forbids.")
@@ -173,7 +173,7 @@ def _probe_when_quiet(link: socket.socket) -> None:
         link.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -55,7 +55,7 @@ _PINNED = (
     Route("POST", "/v1/describe", "pinned_describe", "Describe a tool", _DESCRIBED),
     Route("GET", "/v1/tools/{tool_slug}", "pinned_describe", "Describe a tool", _DESCRIBED),
     Route("POST", "/v1/call", "pinned_call", "Run a tool", _CALLED, (200, 202)),
-    Route("POST", "/v1/dcc/{dcc}/call", "pinned_call", "Run a tool if the host is this DCC", _CALLED, (200, 202)),
+    Route("POST", "/v1/dcc/{dcc}/call", "pinned_named", "Run a tool if the host is this DCC", _CALLED, (200, 202)),
     Route("POST", "/v1/load_skill", "pinned_load", "Load skills", f"{_LOADED} actions"),
     *_SKILLS,
     *_OFFERS,

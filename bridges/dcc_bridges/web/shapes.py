@@ -71,6 +71,7 @@ class Shapes:
             "pinned_search": (PinnedSearch, self._search),
             "pinned_describe": (PinnedDescribe, self._describe),
             "pinned_call": (CallRequest, self._call),
+            "pinned_named": (BackendCall, self._call),
             "pinned_load": (SkillRequest, self._load),
         }
 

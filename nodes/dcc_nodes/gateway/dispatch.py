@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import itertools
 import time
 from collections.abc import Callable
@@ -152,6 +153,8 @@ class Dispatcher:
 
     def _hand_to_host(self, call: Call, now: float) -> None:
         body: Json = {"method": call.record.method, "params": call.params, "keep": call.keep}
+        if call.record.request_id is not None and call.record.lane != "read":
+            body["once"] = hashlib.sha256(_encode([call.record.key, call.record.fingerprint])).digest()[:16]
         if call.host.clock_offset is not None:
             body["deadline"] = call.deadline + call.host.clock_offset
         call.sent_at, call.record.sent_at = now, time.time()

@@ -127,14 +127,16 @@ class OwnResources:
         gateway, uri = self._gateway, request.uri
         path, _, query = uri.partition("?")
         hosts = [host for host in gateway.registry.select(request, caller) if self._offers.shows(host.dcc)]
+        base_url = caller.base_url or gateway.base_url
         match [unquote(part) for part in path.replace("://", "/", 1).split("/")]:
             case ["gateway", "instances"]:
-                return self._instances(hosts, requests.parse(dict(parse_qsl(query)), _InstanceQuery, strict=False))
+                wanted = requests.parse(dict(parse_qsl(query)), _InstanceQuery, strict=False)
+                return self._instances(hosts, wanted, base_url)
             case ["gateway", "instances" as dcc, prefix] | ["dcc", dcc, prefix] if prefix:
                 found = [
                     (host,) for host in hosts if host.id.startswith(prefix.lower()) and dcc in ("instances", host.dcc)
                 ]
-                return only(found, "resource", uri, uri=uri)[0].row(gateway.base_url)
+                return only(found, "resource", uri, uri=uri)[0].row(base_url)
             case ["gateway", "instances", prefix, "diagnostics"]:
                 return await gateway.request("diagnostics", {"instance_id": prefix}, caller)
             case ["gateway", "catalog"]:
@@ -162,10 +164,10 @@ class OwnResources:
                 return {"total": len(events), "events": events}
         return None
 
-    def _instances(self, hosts: list[Instance], wanted: _InstanceQuery) -> Json:
+    def _instances(self, hosts: list[Instance], wanted: _InstanceQuery, base_url: str) -> Json:
         rows = [
             row if wanted.verbose else {key: row[key] for key in _BRIEF}
-            for row in (host.row(self._gateway.base_url) for host in hosts)
+            for row in (host.row(base_url) for host in hosts)
             if wanted.dcc_type.lower() in ("", row["dcc_type"])
             and wanted.status.lower() in ("", row["status"])
             and (wanted.include_stale or not row["stale"])

@@ -40,6 +40,8 @@ class Work:
         self.method: str = call["method"]
         self.params: dict[str, Any] = call.get("params") or {}
         self.keep: bool = call.get("keep", False)
+        self.once: bytes | None = call.get("once")  # Stands for its request id.
+        self.refused = False  # It ended without having started.
         self.deadline: float = call.get("deadline", float("inf"))
         self.paused = False  # It has yielded, and goes on in steps.
         self.cancelled = False

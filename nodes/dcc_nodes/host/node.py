@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import uuid
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECS = 1
 MID_CALL_READ_SECS = 0.005
 TOOL_GC_THRESHOLD = 200_000
+MAX_REMEMBERED = 10_000
+REMEMBER_SECS = 23 * 3600  # Less than a gateway does, so that an id which it has let go is free here too.
 
 _ASK = "ask"  # From a worker to the pump; never on the wire.
 
@@ -56,6 +58,7 @@ class HostNode:
         self._asking: dict[int, Work] = {}  # By the id of the question that each waits on.
         self._question_ids = itertools.count(1)
         self._kept: dict[str, tuple[dict[str, Any], bytes]] = {}  # What the call was, and its reply.
+        self._ran_at: OrderedDict[bytes, float] = OrderedDict()  # By `once`. A standby gateway may know none of them.
         self._from_workers: deque[tuple[str, Work, bytes]] = deque()
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_reader.setblocking(False)
@@ -238,13 +241,21 @@ class HostNode:
         for question_id in list(self._asking):
             self._answer(question_id, Answer("cancel", {}, reason))
 
-    def _refuse(self, call_id: str, kind: str, message: str) -> None:
-        self.link.send(wire.REPLY, call_id, wire.pack({"error": BusError(kind, message).to_dict()}))
+    def _refuse(self, call_id: str, kind: str, message: str, started: bool = False) -> None:
+        self.link.send(wire.REPLY, call_id, wire.pack({"error": BusError(kind, message, started).to_dict()}))
 
     def _start(self, work: Work) -> None:
         if time.monotonic() > work.deadline:
             self._refuse(work.id, "timeout", "The call expired before the host could start it.")
             return
+        if work.once is not None:
+            if time.time() - self._ran_at.get(work.once, 0) < REMEMBER_SECS:
+                message = "This request has already started, and the gateway has lost its record. Do not repeat it."
+                self._refuse(work.id, "result-expired", message, started=True)
+                return
+            self._ran_at[work.once] = time.time()
+            if len(self._ran_at) > MAX_REMEMBERED:
+                self._ran_at.popitem(last=False)
         self._running[work.id] = work
         work.steps = self._methods.perform(work)
         if work.keep:
@@ -302,6 +313,8 @@ class HostNode:
     def _send(self, kind: str, work: Work, body: bytes) -> None:
         if kind == wire.REPLY:
             del self._running[work.id]
+            if work.once is not None and work.refused:
+                self._ran_at.pop(work.once, None)
             if work.keep:
                 self._kept[work.id] = _summary(work), body
         self.link.send(kind, work.id, body)
@@ -331,6 +344,7 @@ def _step(work: Work) -> bytes | None:
         except Exception as error:
             return wire.pack({"result": unsendable(error)})
     except BusError as error:
+        work.refused = not error.started
         return wire.pack({"error": error.to_dict()})
     except Exception as error:
         log.exception("The call %s failed in the node", work.id)
