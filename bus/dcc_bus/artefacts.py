@@ -7,12 +7,12 @@ import json
 import os
 import re
 import time
-import uuid
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
 
@@ -109,14 +109,9 @@ def folder() -> Path:
 
 
 def _replace(path: Path, data: bytes, modified: float) -> None:
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
+    with files.replacing(path) as draft:
         draft.write_bytes(data)
         os.utime(draft, (modified, modified))
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            draft.unlink()
 
 
 def _stamp(seconds: float) -> str:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import os
 import socket
+import sys
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Iterator
+
+from dcc_bus import files
 
 # The home of a stack that runs inside this process. The environment cannot name it: there may be several.
 private_home: ContextVar[Path | None] = ContextVar("private_home", default=None)
@@ -43,7 +46,7 @@ def read_record(name: str) -> dict[str, Any]:
     """Return one of the daemon's JSON files, or an empty mapping if it does not exist."""
     path = daemon_dir() / name
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(files.patiently(path.read_bytes))
     except FileNotFoundError:
         return {}
     except ValueError as error:
@@ -55,18 +58,17 @@ def read_record(name: str) -> dict[str, Any]:
 
 def write_private(name: str, text: str) -> None:
     """Replace one of the daemon's files in one step, so that no reader sees half of it."""
-    path = daemon_dir() / name
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(draft, path)
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with files.replacing(daemon_dir() / name) as draft:
+        files.create(draft, text.encode(), 0o600)
 
 
 def machine_id() -> str:
     """Return a name that two processes share only if a pid means the same process to both."""
+    if sys.platform == "darwin":  # Its host name changes with the network that it is on.
+        import ctypes
+
+        hardware, wait = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(5, 0)
+        if ctypes.CDLL(None).gethostuuid(hardware, wait) == 0:
+            return hardware.raw.hex()
     namespace = Path("/proc/self/ns/pid")
     return socket.gethostname() + (f"/{namespace.stat().st_ino}" if namespace.exists() else "")

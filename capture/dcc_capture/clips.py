@@ -9,6 +9,7 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
 
@@ -42,9 +43,9 @@ class Clip:
         self.frames += [{"index": index, "file": name, **facts} for index in range(len(self.frames), until)]
 
     def finish(self, facts: dict[str, Any]) -> str:
-        draft = self.folder / "manifest.draft"
-        draft.write_text(json.dumps(facts | {"frames": self.frames}, indent=1))
-        return str(draft.replace(self.folder / MANIFEST))
+        with files.replacing(self.folder / MANIFEST) as draft:
+            draft.write_text(json.dumps(facts | {"frames": self.frames}, indent=1))
+        return str(self.folder / MANIFEST)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

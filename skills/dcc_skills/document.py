@@ -83,6 +83,16 @@ def from_data(value: Any, file: str, depth: int = 0) -> Node:
     return node
 
 
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for JSON. Of a repeated key, a person may read one value while we use the other."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key `{key:.60}` stands twice in one object")
+        found[key] = value
+    return found
+
+
 @dataclass(slots=True)
 class _Open:
     """A list or mapping whose end has not been read yet."""

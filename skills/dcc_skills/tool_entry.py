@@ -57,7 +57,7 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
             derived = Signature(derived.description) if schema or parsed.program else derived
     affinity = fields.choice(_AFFINITIES, "affinity", "thread_affinity") or "main"
     return Tool(
-        name=_wire_name(name if source is None or "__" in name else f"{skill.name}__{name}".replace("-", "_")),
+        name=legal_name(name if source is None or "__" in name else f"{skill.name}__{name}".replace("-", "_")),
         short_name=name,
         skill=skill.name,
         description=fields.text("description") or derived.description or f"[{skill.name}] {skill.description}".strip(),
@@ -96,20 +96,20 @@ def with_called_names(tools: Collection[Tool]) -> tuple[Tool, ...]:
     siblings = {tool.short_name: tool.name for tool in tools} | {tool.name: tool.name for tool in tools}
 
     def called(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(siblings.get(name) or _wire_name(name.replace("-", "_")) for name in names)
+        return tuple(siblings.get(name) or legal_name(name.replace("-", "_")) for name in names)
 
     return tuple(
         replace(tool, on_success=called(tool.on_success), on_failure=called(tool.on_failure)) for tool in tools
     )
 
 
-def _wire_name(name: str) -> str:
+def legal_name(name: str, longest: int = _MAX_NAME) -> str:
     """A name that every MCP client accepts. The hash keeps `a.b` apart from `a:b`, whatever else is loaded."""
     legal = _ILLEGAL_IN_NAME.sub("_", name)
-    if legal == name and len(name) <= _MAX_NAME:
+    if legal == name and 0 < len(name) <= longest:
         return name
     suffix = "_" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
-    return legal[: _MAX_NAME - len(suffix)] + suffix
+    return legal[: longest - len(suffix)] + suffix
 
 
 def _script(name: str, entry: Node, fields: Fields, source: Source) -> str:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from dcc_bridges.cli.scratch_blender import SYSTEM_LIBRARIES
+from dcc_bridges.setup.blender_libraries import SYSTEM_LIBRARIES
 from harness import is_gone
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="These libraries are Linux's")

@@ -28,6 +28,19 @@ def test_it_starts_the_daemon_ignores_proxies_and_prints_only_json_rpc(stack):
     assert len(replies[1]["result"]["tools"]) == 4 and replies[None]["error"]["code"] == -32700
 
 
+def test_clients_that_open_together_with_no_daemon_share_one_and_reach_a_host(stack):
+    assert not (stack.home / "daemon" / "endpoint.json").exists()
+    relays = [Stdio(stack, version) for version in ERAS]
+    for relay in relays:
+        relay.start("tools/list")
+    assert all(len(relay.read()["result"]["tools"]) == 4 for relay in relays)
+    host = stack.start_host()
+    for relay in relays:
+        relay.greet()
+        found = payload(relay.ask("tools/call", {"name": "search", "arguments": {"kind": "instance"}}))
+        assert [row["instance_id"] for row in found["instances"]] == [host.id[:8]]
+
+
 def test_a_question_piped_in_is_answered_before_it_exits(shared):
     done = shared.run(BIN / "dcc-mcp-server", "stdio", input='{"jsonrpc": "2.0", "id": 1, "method": "ping"}')
     assert (done.returncode, strict_json(done.stdout)) == (0, {"jsonrpc": "2.0", "id": 1, "result": {}})

@@ -1,10 +1,12 @@
 """Launch plans, and each way in which `start-instance` ends."""
 
 import json
+import signal
 import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 from dcc_nodes.supervisor import operation, plans
 from harness import BIN, strict_json, wait_for
@@ -91,6 +93,28 @@ def test_requests_converge_on_one_instance_and_never_guess(studio):
     chosen = studio.start("--instance-id", artists.id[:8], "--wait-ready")
     assert (chosen["ready"], chosen["instance_id"], chosen["owned"]) == (True, artists.id, False)
     assert len(studio.launched()) == 1
+
+
+@pytest.mark.parametrize("how", ["stopped", "interrupted"])
+def test_a_wait_that_is_cut_short_is_cancelled_and_only_a_stop_ends_the_application(studio, how):
+    studio.install_plan(code="import time; time.sleep(600)")
+    command = [BIN / "dcc-mcp-cli", "start-instance", "--dcc", "editor", "--project", studio.project, "-y"]
+    with subprocess.Popen(
+        [*command, "--wait-ready"],
+        env=studio.env,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),  # A background job ignores it.
+    ) as waiting:
+        [application] = wait_for(studio.launched, "the application")
+        with FileLock(studio.launches / "start.lock"):  # The command holds it until it begins to wait.
+            [record] = studio.launches.glob("*/record.json")
+        if how == "stopped":
+            assert studio.stop({"operation_id": record.parent.name}, force=True)[0] == 200
+        else:
+            waiting.send_signal(signal.SIGINT)
+        report = strict_json(waiting.communicate()[0])
+    assert (waiting.returncode, report["blocking_state"], report["retryable"]) == (1, "cancelled", True)
+    assert studio.launched() == ([] if how == "stopped" else [application])
 
 
 def test_a_host_that_does_not_come_up_is_explained(studio):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +13,7 @@ from yarl import URL
 from dcc_bridges.bridge.exchange import MAX_ANSWER_BYTES, PATIENCE_SECS, Exchange, Json, message_in, too_large
 from dcc_bridges.encoding import to_json
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_bus.urls import is_loopback
 
 # A gateway admits no forwarded request without its token, so `Via` also ends a loop through a port forward.
 _HEADERS = {
@@ -28,8 +28,13 @@ _LINE_END = re.compile(rb"\r\n|\r|\n")
 def loopback_url(text: str) -> URL:
     with suppress(ValueError):
         url = URL(text)
-        is_local = url.host == "localhost" or ipaddress.ip_address(url.host or "").is_loopback
-        if is_local and url.scheme == "http" and url.port and url.user is None and url.password is None:
+        if (
+            is_loopback(url.host or "")
+            and url.scheme == "http"
+            and url.port
+            and url.user is None
+            and url.password is None
+        ):
             return url
     raise BusError("bad-request", "A bridged URL is http://127.0.0.1, [::1] or localhost, with no user name.")
 

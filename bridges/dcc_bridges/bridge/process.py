@@ -6,11 +6,11 @@ import asyncio
 import logging
 import os
 import signal
-import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
+from dcc_bridges import loop
 from dcc_bridges.bridge.exchange import Json
 from dcc_bridges.daemon import memory
 from dcc_bus.home import machine_id
@@ -23,10 +23,6 @@ def own_process() -> Json:
 
 def run(bridge: Coroutine[Any, Any, None]) -> None:
     """Run it until it ends, or until a signal cancels it."""
-    if sys.platform == "win32":
-        new_loop = asyncio.SelectorEventLoop  # The default loop there cannot watch ZeroMQ's descriptors.
-    else:
-        from uvloop import new_event_loop as new_loop
 
     async def main() -> None:
         memory.tune()  # The same meshes pass through here.
@@ -42,5 +38,4 @@ def run(bridge: Coroutine[Any, Any, None]) -> None:
             await task
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        runner.run(main())
+    loop.run(main())

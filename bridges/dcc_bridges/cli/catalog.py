@@ -11,7 +11,7 @@ import typer
 
 from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given
 from dcc_bridges.cli.tables import show_table
-from dcc_bridges.cli.terminal import complain, outline, printable, say, styled, verdict
+from dcc_bridges.cli.terminal import complain, outline, printable, say, styled, verdict, warn
 from dcc_bus.errors import BusError
 
 NO_HOSTS = "No application is connected. In its Python console, run: import dcc_mcp_core; dcc_mcp_core.attach()"
@@ -126,15 +126,10 @@ def _show_instances(answer: Json) -> None:
         ],
     )
     for row in rows:
-        _show_problems(row.get("skill_problems", ()))
+        warn(*row.get("skill_problems", ()))
         if row.get("host_code_outdated"):
             cure = "Run `dcc-mcp-cli setup`, and restart it when it suits you."
-            _show_problems([f"{row['display_id']} runs the older host code {row['core_version']}. {cure}"])
-
-
-def _show_problems(problems: list[str]) -> None:
-    for problem in problems:
-        say(f"{styled('warning:', fg='yellow')} {printable(problem)}", err=True)
+            warn(f"{row['display_id']} runs the older host code {row['core_version']}. {cure}")
 
 
 def _show_hits(answer: Json) -> None:
@@ -205,13 +200,13 @@ def _show_skill(answer: Json) -> None:
     _show_tools(answer["tools"])
     say("\n" + printable(answer["instructions"].strip()))
     outline("\n".join(answer["documents"]), indent="")
-    _show_problems(answer["problems"])
+    warn(*answer["problems"])
     _show_missing(answer)
 
 
 def _show_missing(answer: Json) -> None:
     missing = answer.get("missing", ())
-    _show_problems([f"The host lacks the {each['kind']} {each['name']}. {each['guidance']}" for each in missing])
+    warn(*[f"The host lacks the {each['kind']} {each['name']}. {each['guidance']}" for each in missing])
 
 
 def _show_loaded(answer: Json) -> None:
@@ -225,6 +220,6 @@ def show_reloaded(answer: Json) -> None:
         host = f"{row['dcc_type']} {row['instance_id'][:8]}"
         if row["ok"]:
             verdict(True, f"Read the skills of {host}", f"{row['skill_count']} found")
-            _show_problems(row["skill_problems"])
+            warn(*row["skill_problems"])
         else:
             complain({"message": f"{host}: {row['error']['message']}"})

@@ -7,11 +7,10 @@ from typing import NamedTuple, Self
 
 from dcc_bridges.cli.invocation import Json
 from dcc_bridges.cli.results import as_object
+from dcc_bridges.mcp.protocol import LEGACY
 from dcc_bridges.web.client import CONNECT_TIMEOUT_SECS, GatewayClient
 from dcc_bus import __version__
 from dcc_bus.errors import UNKNOWN, BusError
-
-PROTOCOL_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 
 
 class Exchange(NamedTuple):
@@ -51,11 +50,11 @@ class McpClient:
 
     def initialize(self) -> Json:
         about = {"name": "dcc-mcp-cli", "version": __version__}
-        offer = {"protocolVersion": PROTOCOL_VERSIONS[0], "capabilities": {}, "clientInfo": about}
+        offer = {"protocolVersion": LEGACY[0], "capabilities": {}, "clientInfo": about}
         result = self.send("initialize", offer).result()
         version = result.get("protocolVersion")
-        if version not in PROTOCOL_VERSIONS:
-            raise BusError("mcp-error", f"The server speaks MCP {version}, not one of {', '.join(PROTOCOL_VERSIONS)}.")
+        if version not in LEGACY:
+            raise BusError("mcp-error", f"The server speaks MCP {version}, not one of {', '.join(LEGACY)}.")
         if not all(isinstance(result.get(part), dict) for part in ("capabilities", "serverInfo")):
             raise BusError("mcp-error", "The answer to initialize lacks `capabilities` or `serverInfo`.")
         self._headers["MCP-Protocol-Version"] = str(version)

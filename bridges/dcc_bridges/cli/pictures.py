@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dcc_bridges.cli.results import as_object
-from dcc_bridges.cli.terminal import printable, say
+from dcc_bridges.cli.terminal import warn
 
 _SUFFIXES = {
     "image/png": ".png",
@@ -56,7 +56,7 @@ def _save(image: Any, folder: Path, tool: str) -> None:
         content = binascii.a2b_base64("".join(image["data"].split()), strict_mode=True)
         path = write_new(folder / (stem + suffix), content)
     except (OSError, ValueError) as error:  # The tool has run, so its result must still come out.
-        say(printable(f"warning: A picture stays in the result, because it could not be saved: {error}"), err=True)
+        warn(f"A picture stays in the result, because it could not be saved: {error}")
     else:
         del image["data"]
         image["path"] = str(path)

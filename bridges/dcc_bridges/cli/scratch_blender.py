@@ -1,6 +1,5 @@
 """A headless Blender with a daemon of its own, both of which leave nothing behind."""
 
-import ctypes
 import importlib.util
 import os
 import signal
@@ -13,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dcc_bridges.daemon import control
+from dcc_bridges.setup.blender_libraries import start_failure
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus import launch
 from dcc_bus.errors import BusError
@@ -20,18 +20,7 @@ from dcc_bus.errors import BusError
 HOST_CODE = "import bpy, dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
 START_TIMEOUT_SECS = 180  # The first import reads most of a gigabyte.
 
-# What the Linux wheel links to and does not bring, with its package on Debian and on Fedora.
-SYSTEM_LIBRARIES = {
-    "libGL.so.1": ("libgl1", "libglvnd-glx"),
-    "libICE.so.6": ("libice6", "libICE"),
-    "libSM.so.6": ("libsm6", "libSM"),
-    "libX11.so.6": ("libx11-6", "libX11"),
-    "libXext.so.6": ("libxext6", "libXext"),
-    "libXfixes.so.3": ("libxfixes3", "libXfixes"),
-    "libXi.so.6": ("libxi6", "libXi"),
-    "libXrender.so.1": ("libxrender1", "libXrender"),
-    "libxkbcommon.so.0": ("libxkbcommon0", "libxkbcommon"),
-}
+
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -114,25 +103,3 @@ def _when_ready(daemon: "subprocess.Popen[bytes]", blender: "subprocess.Popen[by
             raise launch.start_failure()
         time.sleep(0.05)
     raise BusError("timeout", f"Blender was not ready after {START_TIMEOUT_SECS} s.")
-
-
-def start_failure(status: int, output: str) -> BusError:
-    """The loader names only the first library that it lacks, so each is tried here."""
-    missing = [name for name in SYSTEM_LIBRARIES if not _loads(name)] if sys.platform == "linux" else []
-    if not missing:
-        return BusError("not-ready", f"Blender exited with status {status}.\n{output.strip()[-2000:]}")
-    debian, fedora = (" ".join(names) for names in zip(*map(SYSTEM_LIBRARIES.__getitem__, missing), strict=True))
-    message = (
-        f"Blender needs system libraries that cannot be loaded: {', '.join(missing)}. Install them:\n"
-        f"  Debian, Ubuntu:  sudo apt-get install {debian}\n"
-        f"  Fedora:          sudo dnf install {fedora}"
-    )
-    return BusError("not-ready", message, missing_libraries=missing, output=output.strip()[-2000:])
-
-
-def _loads(library: str) -> bool:
-    try:
-        ctypes.CDLL(library)
-    except OSError:
-        return False
-    return True

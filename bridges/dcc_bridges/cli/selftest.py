@@ -2,7 +2,6 @@
 
 import base64
 import io
-import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from PIL import Image
 
 from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given, seconds_option
 from dcc_bridges.cli.results import as_object
-from dcc_bridges.cli.terminal import printable, say, styled, verdict
+from dcc_bridges.cli.terminal import has_person, printable, say, styled, verdict
 from dcc_bus.errors import BusError
 
 SKILL = "dcc-selftest"
@@ -75,7 +74,7 @@ def selftest(
         say(f"  {name:<12} {step}", err=True)
     if dry_run:
         return run.finish({"ok": True, **about, "plan": plan}, lambda _: None)
-    if not yes and sys.stdin.isatty() and sys.stderr.isatty() and not typer.confirm("Go on?", True, err=True):
+    if not yes and has_person() and not typer.confirm("Go on?", True, err=True):
         raise typer.Exit(1)
     results = checks.run(list(plan))
     statuses = {result["status"] for result in results}

@@ -34,6 +34,16 @@ def verdict(ok: bool, text: object, note: str = "", err: bool = False) -> None:
     say(f"{mark} {printable(text)}" + (f"  {styled(note, dim=True)}" if note else ""), err)
 
 
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        say(f"{styled('warning:', fg='yellow', bold=True)} {printable(warning)}", err=True)
+
+
+def has_person() -> bool:
+    """Whether a question can be put, and answered."""
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def complain(error: dict[str, Any]) -> None:
     say(f"{styled('error:', fg='red', bold=True)} {printable(error.get('message'))}", err=True)
     if error.get("kind") == "link-lost" and error.get("started"):

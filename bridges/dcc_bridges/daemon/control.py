@@ -15,6 +15,7 @@ from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, read_record, write_private
+from dcc_bus.urls import masked
 
 STOP_TIMEOUT_SECS = 10
 EXPLAIN_AFTER_SECS = 5
@@ -35,8 +36,6 @@ def status() -> dict[str, Any]:
     defaults = settings.Settings()
     changed = {name: value for name, value in recorded.items() if value != getattr(defaults, name, value)}
     if "update_manifest_url" in changed:  # People paste this report, and `doctor`'s, into bug reports.
-        from dcc_skills.marketplace.transfer import masked
-
         changed["update_manifest_url"] = masked(changed["update_manifest_url"])
     logging = settings.Settings(**{name: changed[name] for name in ("log_dir", "log_file_prefix") if name in changed})
     log = next((path for path, pid, _ in logs.files(logging) if pid == endpoint.get("pid")), logs.folder(logging))

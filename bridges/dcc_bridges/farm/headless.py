@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from dcc_bridges.cli.scratch_blender import start_failure
 from dcc_bridges.farm.work import Json, Run
+from dcc_bridges.setup.blender_libraries import start_failure
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus.errors import BusError
 from dcc_nodes.supervisor import launches, plans, processes, starting

@@ -3,16 +3,15 @@
 import os
 import shutil
 import subprocess
-from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import TypeVar
 
 import msgspec
-import psutil
 from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.masking import mask_text
+from dcc_nodes.supervisor import processes
 
 TIMEOUT_SECS = 30
 MAX_ANSWER_BYTES = 32 << 20
@@ -75,7 +74,11 @@ class Tracker:
             except subprocess.TimeoutExpired:
                 status = None
             finally:
-                _end_tree(process)
+                if process.poll() is None:
+                    children = processes.identify(process.pid).descendants()
+                    process.kill()
+                    processes.signal_end(children, hard=True)
+                    process.wait()
             output.seek(0)
             errors.seek(0)
             if status == 0:
@@ -84,18 +87,6 @@ class Tracker:
         what = f"did not end in {TIMEOUT_SECS} s." if status is None else f"failed: {said}"
         outcome = "It may have been filed. Look before you file again." if body else "Nothing was filed."
         raise BusError("tracker-failed", f"`gh issue {words[0]}` {what} {outcome}", bool(body) and UNKNOWN)
-
-
-def _end_tree(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
-        children = []
-        with suppress(psutil.Error):
-            children = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-        for child in children:
-            with suppress(psutil.Error):
-                child.kill()
-        process.wait()
 
 
 def _decoded(answer: bytes, shape: type[Parsed]) -> Parsed:

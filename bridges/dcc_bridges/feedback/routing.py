@@ -46,7 +46,7 @@ def route(finding: Finding, catalog_path: Path | None) -> Route:
         if not found:
             raise BusError("route-unknown", "In the phase `skill`, `tool_slug` must end in <skill>__<tool>.")
         owner, cure = f"the skill {name}", "Give its SKILL.md `links.repo`, or name a --catalog that lists it."
-        listed = [entry for entry in entries if _plain(name) in map(_plain, _skills_of(entry))]
+        listed = [entry for entry in entries if _plain(name) in map(_plain, (entry.name, *entry.skills))]
         claims = [*_from_catalog("catalog_skill", listed), *_from_skills(name, finding.dcc_type)]
     else:
         owner, cure = finding.adapter, "Name a --catalog with an entry of that `name`, whose `url` is its repository."
@@ -67,14 +67,8 @@ def route(finding: Finding, catalog_path: Path | None) -> Route:
     return Route(repo, claim.rationale, None if content is None else hashlib.sha256(content).hexdigest())
 
 
-def _plain(skill: object) -> str:
-    return str(skill).lower().replace("-", "_")
-
-
-def _skills_of(entry: catalog.Entry) -> list[object]:
-    package = entry.written.get("package")
-    skills = package.get("skills") if isinstance(package, dict) else None
-    return [entry.name, *(skills if isinstance(skills, list) else ())]
+def _plain(skill: str) -> str:
+    return skill.lower().replace("-", "_")
 
 
 def _from_catalog(rationale: str, entries: list[catalog.Entry]) -> Iterator[_Claim]:

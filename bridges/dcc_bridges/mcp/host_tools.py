@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from dcc_bridges.mcp import results, schemas, tasks
@@ -13,7 +12,7 @@ from dcc_bridges.mcp.four_tools import CALL, FourTools
 from dcc_bridges.mcp.protocol import INVALID_PARAMS, Json, RpcError
 from dcc_bridges.mcp.request import Request
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import first_skills, planning
+from dcc_nodes.gateway import first_skills
 from dcc_nodes.gateway.catalog import Toolset
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.instance import Instance
@@ -76,7 +75,7 @@ class HostTools:
         # A modern client's list may not change because of its own calls.
         names, shown = _names(toolset), first_skills.chosen(host) if request.modern else host.loaded
         listed, stubs = [*_FIXED], {}
-        for tool in self._visible(host, toolset):
+        for tool in self._gateway.policy.visible_tools(host):
             if tool.skill not in shown and tool.skill != OWN_SKILL.name:
                 stubs[tool.skill, None] = toolset.skills[tool.skill]
             elif tool.group is not None and tool.group not in shown[tool.skill]:
@@ -127,9 +126,6 @@ class HostTools:
             if error.kind != "instance-offline" or (isinstance(slug, str) and slug in Discovery.TOOLS):
                 raise
         return None
-
-    def _visible(self, host: Instance, toolset: Toolset) -> Iterator[Tool]:
-        return (tool for tool in toolset.tools.values() if not planning.hidden(self._gateway.policy, host, tool))
 
 
 async def only_host(gateway: Gateway, request: Request, patience: float = 10) -> tuple[Instance, Toolset]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from typing import Any
 
 from dcc_bridges.encoding import to_json
 from dcc_bridges.mcp.protocol import Json
+from dcc_skills import tool_entry
 
 MAX_NAME_CHARS = 48  # Cursor allows 59 for the server's name and the tool's together.
 MAX_DEPTH = 8
@@ -38,11 +37,7 @@ def tool(
 
 
 def legal_name(name: str) -> str:
-    """A name that has to change gets a digest of the original, so that it stays distinct and the same."""
-    legal = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-    if legal == name and 0 < len(name) <= MAX_NAME_CHARS:
-        return name
-    return f"{legal[: MAX_NAME_CHARS - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return tool_entry.legal_name(name, MAX_NAME_CHARS)
 
 
 def portable(schema: Json | None) -> Json:

@@ -4,12 +4,12 @@ import itertools
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 
 MAX_FILE_BYTES = 64 << 20
@@ -111,17 +111,10 @@ def _replace(path: Path, content: bytes | None, like: Path) -> None:
     if content is None:
         path.unlink(missing_ok=True)
         return
-    descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
+    with files.replacing(path) as draft:
+        files.create(draft, content, 0o600, sync=True)
         if like.exists():
             shutil.copymode(like, draft)
             if sys.platform != "win32":
                 with suppress(PermissionError):
                     os.chown(draft, like.stat().st_uid, like.stat().st_gid)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import hmac
 import urllib.request
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from dcc_bridges.telemetry.config import Config
 from dcc_bridges.telemetry.outbox import TIMEOUT_SECS, Send, Undelivered
 from dcc_bus import __version__
+from dcc_bus.urls import split_login
 from dcc_nodes.gateway.requests import Json
 
 MAX_ANSWER_BYTES = 4096
@@ -21,13 +20,10 @@ class Poster:
     """It has no handler for redirects, which would carry the headers to another place."""
 
     def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        login, _, place = parts.netloc.rpartition("@")
-        self._url = parts._replace(netloc=place).geturl()
+        self._url, login = split_login(url)
         self._headers = {"Content-Type": "application/json", "User-Agent": f"dcc-mcp/{__version__}"}
         if login:
-            pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-            self._headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+            self._headers["Authorization"] = login
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())

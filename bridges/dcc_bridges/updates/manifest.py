@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from packaging.version import InvalidVersion, Version
 
-from dcc_bus import launch
+from dcc_bus import files, launch
 from dcc_bus.errors import BusError
 from dcc_skills.marketplace import transfer
 
@@ -64,10 +64,8 @@ def copy(address: str, target: IO[bytes], limit: int) -> None:
         return
     path = transfer.local_path(address)
     try:
-        if not path.is_file() or path.stat().st_size > limit:
-            raise OSError(f"it is not a file of at most {limit >> 20} MiB")
-        target.write(path.read_bytes())
-    except OSError as error:
+        target.write(files.read(path, limit))
+    except (OSError, ValueError) as error:
         raise BusError("io-error", f"{path} cannot be read: {error}.") from None
 
 

@@ -19,7 +19,7 @@ from packaging.version import Version
 from dcc_bridges.updates import components, manifest, pip, staged
 from dcc_bridges.updates.manifest import PACKAGE, Offer
 from dcc_bridges.updates.staged import Release
-from dcc_bus import launch
+from dcc_bus import files, launch
 from dcc_bus.errors import BusError
 from dcc_skills import pack_archive
 
@@ -124,12 +124,9 @@ def _try(site: Path, version: str) -> None:
 
 
 def _write(releases: list[Release]) -> None:
-    draft = staged.place() / f"{staged.RECORD}.new"
-    with draft.open("w", encoding="utf-8") as file:
-        json.dump({"base": staged.read()[0], "releases": releases}, file, indent=2)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, staged.place() / staged.RECORD)
+    record = json.dumps({"base": staged.read()[0], "releases": releases}, indent=2)
+    with files.replacing(staged.place() / staged.RECORD) as draft:
+        files.create(draft, record.encode(), sync=True)
 
 
 def _sweep(place: Path) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -70,7 +69,7 @@ class Finder:
         if reason := self._policy.hides_skill(host.dcc, skill.name):
             raise self._policy.denial(reason, "describe", host.dcc, skill.name)
         hosts = [other for other, same in found if same is skill]
-        tools = [tool for tool in skill.tools if not planning.hidden(self._policy, host, tool)]
+        tools = self._policy.visible_tools(host, skill)
         return _skill_record(skill, hosts) | {
             "version": skill.version,
             "depends": skill.depends,
@@ -129,19 +128,14 @@ class Finder:
             by_id = bool(self._policy.allowed_tool_slugs or self._policy.allowed_tool_slug_prefixes)
             for host in hosts:
                 alike.setdefault((host.toolset, by_id and host.id, *host.hello.disabled_scripts), []).append(host)
+            visible = self._policy.visible_tools if shelf is self._catalog.tools else self._policy.visible_skills
             offers: Offers = {}
             for group in alike.values():
-                for item in self._visible(shelf, group[0]):
+                for item in visible(group[0]):
                     position = shelf.positions[item]
                     offers[position] = offers[position] + group if position in offers else group
             self._offers[key] = offers
         return self._offers[key]
-
-    def _visible(self, shelf: Shelf, host: Instance) -> Sequence[Tool | Skill]:
-        assert host.toolset is not None
-        if shelf is self._catalog.tools:
-            return [tool for tool in host.toolset.tools.values() if not planning.hidden(self._policy, host, tool)]
-        return [skill for skill in host.toolset.skills.values() if not self._policy.hides_skill(host.dcc, skill.name)]
 
 
 def _fits(hint: str, host: Instance) -> bool:

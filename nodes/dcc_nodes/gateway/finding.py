@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-import os
-import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_nodes.host import findings
+from dcc_skills.document import unique_keys
 
 MAX_FILE_BYTES = 2 << 20
 
@@ -84,13 +84,8 @@ class Finding(Struct, kw_only=True, omit_defaults=True):
 def read_json(path: Path, max_bytes: int) -> tuple[Any, bytes]:
     """Return a regular file's value and its bytes."""
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # Opening a pipe would wait for ever.
-            raise ValueError("it is not a regular file")
-        with path.open("rb") as file:
-            content = file.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise ValueError(f"it is larger than {max_bytes >> 10} KiB")
-        value = json.loads(content, object_pairs_hook=_unique)  # It reads a BOM, and PowerShell's UTF-16.
+        content = files.read(path, max_bytes)
+        value = json.loads(content, object_pairs_hook=unique_keys)  # It reads a BOM, and PowerShell's UTF-16.
         msgspec.json.encode(value)  # Refuses half a surrogate pair.
     except FileNotFoundError:
         raise BusError("not-found", f"There is no file {path}.") from None
@@ -105,13 +100,3 @@ def read(path: Path) -> tuple[Finding, bytes]:
         return msgspec.convert(value, Finding), content
     except msgspec.ValidationError as error:
         raise BusError("invalid-feedback", f"{path} is not a Finding v1: {str(error)[:300]}.") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Of a repeated key, the reviewer may have read one value while we would send the other."""
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise ValueError(f"it gives {name[:100]!r} twice")
-        fields[name] = value
-    return fields

@@ -6,7 +6,6 @@ import asyncio
 from dataclasses import asdict
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import planning
 from dcc_nodes.gateway.dispatch import Dispatcher
 from dcc_nodes.gateway.finder import definition
 from dcc_nodes.gateway.instance import Instance
@@ -46,9 +45,8 @@ class Loader:
         tools = [
             tool
             for skill in skills
-            for tool in skill.tools
-            if (tool.group is None or tool.group in host.loaded[skill.name])
-            and not planning.hidden(self._policy, host, tool)
+            for tool in self._policy.visible_tools(host, skill)
+            if tool.group is None or tool.group in host.loaded[skill.name]
         ]
         loaded = _about(host, skills) | {
             "loaded": True,

@@ -38,8 +38,8 @@ class Offers:
 
     def skills(self, host: Instance) -> Iterator[Skill]:
         """A skill whose every tool is hidden is hidden with them."""
-        for skill in host.toolset.skills.values() if host.toolset else ():
-            if not self._policy.hides_skill(host.dcc, skill.name) and (not skill.tools or any(self.tools(host, skill))):
+        for skill in self._policy.visible_skills(host):
+            if not skill.tools or any(self.tools(host, skill)):
                 yield skill
 
     def tools(self, host: Instance, skill: Skill) -> Iterator[str]:

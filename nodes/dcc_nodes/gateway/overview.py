@@ -8,7 +8,6 @@ from msgspec import Meta
 
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import planning
 from dcc_nodes.gateway.finder import is_loaded, tool_record
 from dcc_nodes.gateway.gateway import Method
 from dcc_nodes.gateway.instance import Instance
@@ -67,7 +66,7 @@ class Overview:
 
     async def _list_skills(self, request: SkillListing, caller: Caller) -> Json:
         hosts = await self._registry.settled(request, caller, patience=1)
-        rows = [self._skill_row(skill, host) for host in hosts for skill in self._skills(host)]
+        rows = [self._skill_row(skill, host) for host in hosts for skill in self._policy.visible_skills(host)]
         rows = sorted((row for row in rows if request.status in ("all", row["status"])), key=lambda row: row["name"])
         end, wanted = request.offset + request.limit, {"name", *request.fields}
         page = rows[request.offset : end]
@@ -91,18 +90,14 @@ class Overview:
 
     def _counts(self, hosts: list[Instance]) -> Json:
         return {
-            "loaded_skill_count": sum(is_loaded(skill.name, host) for host in hosts for skill in self._skills(host)),
+            "loaded_skill_count": sum(
+                is_loaded(skill.name, host) for host in hosts for skill in self._policy.visible_skills(host)
+            ),
             "action_count": sum(len(self._tools(host, loaded_only=True)) for host in hosts),
         }
 
-    def _skills(self, host: Instance) -> list[Skill]:
-        skills = host.toolset.skills.values() if host.toolset else ()
-        return [skill for skill in skills if not self._policy.hides_skill(host.dcc, skill.name)]
-
     def _tools(self, host: Instance, loaded_only: bool) -> list[Tool]:
-        tools = host.toolset.tools.values() if host.toolset else ()
-        visible = (tool for tool in tools if not planning.hidden(self._policy, host, tool))
-        return [tool for tool in visible if not loaded_only or is_loaded(tool.skill, host)]
+        return [tool for tool in self._policy.visible_tools(host) if not loaded_only or is_loaded(tool.skill, host)]
 
     def _skill_row(self, skill: Skill, host: Instance) -> Json:
         loaded = is_loaded(skill.name, host)
@@ -110,7 +105,7 @@ class Overview:
             "name": skill.name,
             "dcc": skill.dcc,
             "summary": skill.description,
-            "tool_count": sum(not planning.hidden(self._policy, host, tool) for tool in skill.tools),
+            "tool_count": len(self._policy.visible_tools(host, skill)),
             "status": "loaded" if loaded else "unloaded",
             "loaded": loaded,
             "instance_id": host.id,

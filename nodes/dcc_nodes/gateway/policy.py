@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.grants import OWNER, Grant
+from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.tokens import Tokens
-from dcc_skills.model import Tool
+from dcc_skills.model import Skill, Tool
 
 _SCRIPT_TOOL = re.compile(
     r"(?:execute|run|eval|exec)_(?:[a-z0-9]+_(?=code|python|mel))??"  # It may name its application.
@@ -76,6 +77,15 @@ class Policy:
             if name not in self.allowed_skill_names and not name.startswith(self.allowed_skill_families):
                 return "skill-allowlist"
         return None
+
+    def visible_tools(self, host: Instance, skill: Skill | None = None) -> list[Tool]:
+        """Those of one skill, or else all of the host's."""
+        tools = skill.tools if skill else host.toolset.tools.values() if host.toolset else ()
+        return [tool for tool in tools if not self.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)]
+
+    def visible_skills(self, host: Instance) -> list[Skill]:
+        skills = host.toolset.skills.values() if host.toolset else ()
+        return [skill for skill in skills if not self.hides_skill(host.dcc, skill.name)]
 
     def check_own_tool(self, tool: Tool, grant: Grant = OWNER) -> None:
         """Refuse a destructive tool of the gateway's, which belongs to no application."""

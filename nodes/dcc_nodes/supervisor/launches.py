@@ -18,6 +18,7 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec import Meta, Struct
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
 from dcc_nodes.gateway import limits, masking
@@ -203,6 +204,5 @@ def every() -> list[Launch]:
 
 def _write(launch: Launch) -> None:
     """In one step, since any writer may be killed. Each holds the record's lock, or has just made the folder."""
-    draft = _folder(launch.operation_id) / "record.new"
-    draft.write_bytes(msgspec.json.encode(launch))
-    draft.replace(draft.with_suffix(".json"))
+    with files.replacing(_folder(launch.operation_id) / "record.json") as draft:
+        draft.write_bytes(msgspec.json.encode(launch))

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 
@@ -111,8 +112,6 @@ def resolve(
 
 def _read(path: Path) -> _Plan:
     try:
-        if not path.is_file() or path.stat().st_size > MAX_PLAN_BYTES:
-            raise ValueError(f"it is not a file of up to {MAX_PLAN_BYTES >> 20} MiB")
-        return msgspec.convert(json.loads(path.read_bytes()), _Plan)  # `json` reads a BOM, and UTF-16.
+        return msgspec.convert(json.loads(files.read(path, MAX_PLAN_BYTES)), _Plan)  # `json` reads a BOM, and UTF-16.
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Blocked("invalid_launch_plan", f"The launch plan {path} cannot be read: {error}.") from None

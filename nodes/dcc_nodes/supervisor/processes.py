@@ -27,6 +27,9 @@ class Identity(Struct, frozen=True):
                 return process
         return None
 
+    def lives(self) -> bool:
+        return self.find() is not None
+
     def began(self, other: Identity) -> bool:
         """Whether the other is this process, or was started by it, as a wrapper script starts its DCC."""
         mine, theirs = self.find(), other.find()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dcc_bus.errors import BusError
-from dcc_skills.document import Node, from_data, from_yaml
+from dcc_skills.document import Node, from_data, from_yaml, unique_keys
 from dcc_skills.fields import Fields
 from dcc_skills.model import SkillError
 
@@ -84,7 +84,7 @@ def document(content: bytes, origin: str) -> Node:
         with naming():
             if not is_json:
                 return from_yaml(text, origin, max_values=MAX_VALUES)
-            return from_data(json.loads(text, object_pairs_hook=_unrepeated, parse_float=_Decimal), origin)
+            return from_data(json.loads(text, object_pairs_hook=unique_keys, parse_float=_Decimal), origin)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BusError("invalid-params", f"{origin}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
@@ -135,15 +135,6 @@ class _Decimal(float):
 
     def __str__(self) -> str:
         return self._written
-
-
-def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key `{key:.60}` stands twice in one object")
-        found[key] = value
-    return found
 
 
 def _entry(node: Node) -> Entry:

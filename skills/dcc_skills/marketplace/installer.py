@@ -13,11 +13,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from dcc_bus.errors import BusError
+from dcc_bus.urls import masked
 from dcc_skills import discovery, pack_archive, pack_install, pack_wheel
 from dcc_skills.marketplace import layout, publishing, sources, state, transfer
 from dcc_skills.marketplace.catalog import Entry, Install
 from dcc_skills.marketplace.sources import Market, Offer, Source
-from dcc_skills.marketplace.transfer import Progress, masked
+from dcc_skills.marketplace.transfer import Progress
 from dcc_skills.packs import Pack
 
 Json = dict[str, Any]

@@ -1,7 +1,6 @@
 """Makes a package's zip, and its entry in a catalog."""
 
 import json
-import os
 import re
 import shutil
 import stat
@@ -17,11 +16,12 @@ import yaml
 from filelock import FileLock
 from packaging.utils import canonicalize_name
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
+from dcc_bus.urls import masked
 from dcc_skills import pack_archive, pack_install
 from dcc_skills.fields import snake_case
 from dcc_skills.marketplace import catalog, layout, state
-from dcc_skills.marketplace.transfer import masked
 from dcc_skills.model import Skill
 from dcc_skills.packs import Pack
 
@@ -87,8 +87,8 @@ def pack(folder: Path, out: str | None) -> Json:
         if folder.resolve() in above and folder.resolve() / "dist" not in above:
             raise BusError("invalid-params", f"{target} would be part of the next pack. Use dist/, or another place.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(Path(work, "package.zip"), draft := target.with_name(f".{target.name}.{os.getpid()}"))
-        draft.replace(target)
+        with files.replacing(target) as draft:
+            shutil.copyfile(Path(work, "package.zip"), draft)
     return facts | {"path": str(target.absolute())}
 
 

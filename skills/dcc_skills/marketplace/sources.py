@@ -14,10 +14,11 @@ from packaging.utils import canonicalize_name
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
+from dcc_bus.urls import masked
 from dcc_skills import pack_install
 from dcc_skills.marketplace import catalog, state
 from dcc_skills.marketplace.catalog import Entry
-from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path, masked
+from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path
 
 _ON_GITHUB = "https://raw.githubusercontent.com/{}/main/marketplace.json"
 PUBLIC = _ON_GITHUB.format("dcc-mcp/marketplace")

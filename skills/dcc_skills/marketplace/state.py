@@ -1,13 +1,12 @@
 """The state files that dcc-mcp-core shares with us, and the one list of what is installed."""
 
 import json
-import os
-import secrets
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_skills import packs
 from dcc_skills.marketplace import catalog
@@ -72,15 +71,10 @@ def write(path: Path, content: object, drafts: Path | None = None, mode: int = 0
     """Replace a file in one step. Anything but text or bytes is written as JSON."""
     text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = (drafts or path.parent) / f".{path.name}.{secrets.token_hex(4)}"
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with files.replacing(path, drafts) as draft:
+        files.create(
+            draft, text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text, mode, sync=True
+        )
 
 
 def _file() -> Path:
