@@ -13,11 +13,11 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
 
+from dcc_bridges import loop
 from dcc_bridges.admin import page
 from dcc_bridges.admin.routes import Admin
 from dcc_bridges.daemon import handover, memory
@@ -58,9 +58,6 @@ def serve(settings: Settings, lock: int, listener: socket.socket) -> None:
         from dcc_bridges.daemon.windows_access import keep_to_owner
 
         keep_to_owner(daemon_dir())
-        new_loop = asyncio.SelectorEventLoop  # The default loop there cannot watch ZeroMQ's descriptors.
-    else:
-        from uvloop import new_event_loop as new_loop
 
     async def run() -> None:
         daemon = Daemon(settings, listener)
@@ -70,8 +67,7 @@ def serve(settings: Settings, lock: int, listener: socket.socket) -> None:
         memory.tune()
         await daemon.run(lock)
 
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        runner.run(run())
+    loop.run(run())
 
 
 class Daemon:
@@ -134,7 +130,7 @@ class Daemon:
             self._guests.pause()
             self._node.admitting.clear()
             self._gateway.turn_away()
-            await _until(lambda: not self._requests_open(), STOP_GRACE_SECS)
+            await loop.until(lambda: not self._requests_open(), STOP_GRACE_SECS)
         sweeping.cancel()
         await self._ports.close()
         await self._guests.close()
@@ -217,7 +213,7 @@ class Daemon:
         self._guests.pause()
         self._edge.closing = True
         self._node.admitting.clear()
-        if await _until(drained, DRAIN_SECS):
+        if await loop.until(drained, DRAIN_SECS):
             return True
         self._edge.closing = False
         self._node.admitting.set()
@@ -252,15 +248,6 @@ async def _sweep_artefacts() -> None:
         except OSError as error:
             log.warning("Cannot remove expired artefacts: %s", error)
         await asyncio.sleep(SWEEP_EVERY_SECS)
-
-
-async def _until(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        await asyncio.sleep(0.01)
-    return True
 
 
 def _token() -> str:
