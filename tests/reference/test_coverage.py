@@ -98,7 +98,8 @@ def test_every_example_parses(commands):
     examples = [
         shlex.split(line, comments=True) for line in lines if not re.search(r" is for | works on |\(when", line)
     ]
-    assert len(examples) > 100
+    assert len(examples) > 100 and "install --execute --json" in TEXT
+    examples.append(["dcc-mcp-cli", "install", "--execute", "--json"])
     for words in examples:
         if words[0] == "dcc-mcp-server":
             words[1:] = server.with_command(words[1:])

@@ -73,11 +73,12 @@ def test_an_instances_routes_reach_that_host_alone(two):
     for slug in ("look", "python.prop-shelf.prop_shelf__look", host.slug("prop_shelf__look")):
         status, body = two.post(call, {"tool_slug": slug})
         assert (status, body["_meta"]["dcc"]["instance_id"]) == (200, host.id)
+    assert two.post(f"{two.pin}/v1/dcc/python/call", {"backend_tool": "look"})[0] == 200
     mark = {"tool_slug": "mark", "arguments": {"name": "stray"}}
     for path, body in (
         (call, mark | {"tool_slug": other.slug("probe__mark")}),
         (call, mark | {"instance_id": other.id}),
-        (f"{two.pin}/v1/dcc/maya/call", mark),
+        (f"{two.pin}/v1/dcc/maya/call", {"backend_tool": "mark", "arguments": {"name": "stray"}}),
     ):
         status, error = two.post(path, body)
         assert (status, error["kind"], error["started"]) == (404, "unknown-slug", False)

@@ -48,7 +48,7 @@ def translate(
     from dcc_bridges.bridge import process
     from dcc_bridges.bridge.offer import dcc_name
     from dcc_bridges.translate import command, service
-    from dcc_bus import home, launch
+    from dcc_bus import enrolment, home, launch
 
     if (stdio is None) == (url is None):
         raise typer.BadParameter("Give either --stdio or --url.")
@@ -65,7 +65,8 @@ def translate(
             from dcc_bridges.daemon.private import PrivateDaemon
 
             stack.enter_context(home.using(stack.enter_context(closing(PrivateDaemon())).home))
-        typer.echo(f"The gateway is at {launch.ensure_daemon(port=gateway_port)['url']}/mcp", err=True)
+        if not enrolment.joined():
+            typer.echo(f"The gateway is at {launch.ensure_daemon(port=gateway_port)['url']}/mcp", err=True)
         if url is None:
             process.run(service.serve_stdio(words, facts, bridge_timeout_secs, restarts))
         else:
@@ -87,9 +88,10 @@ def bridge(
     """Make hosts of the plug-ins of applications that have no Python, over a WebSocket or HTTP."""
     from dcc_bridges.bridge import process
     from dcc_bridges.plugins import http, plugin, websocket
-    from dcc_bus import launch
+    from dcc_bus import enrolment, launch
 
-    launch.ensure_daemon(port=gateway_port)
+    if not enrolment.joined():
+        launch.ensure_daemon(port=gateway_port)
     options = plugin.Options(app, list(map(str, skill_paths or ())), bridge_timeout_secs)
     if url is None:
         process.run(websocket.serve(ws_port, options))

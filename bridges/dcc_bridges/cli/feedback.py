@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import typer
 
-from dcc_bridges.cli.invocation import DccType, Invocation, Json, given
+from dcc_bridges.cli.invocation import AsJson, DccType, Invocation, Json, given
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import outline, printable, say, styled, verdict
 from dcc_bus.errors import BusError
@@ -17,7 +17,6 @@ Severity = Annotated[
     Literal["blocked", "blocker", "degraded", "workaround_found", "suggestion"] | None, typer.Option(help="Only this.")
 ]
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
-AsJson = Annotated[bool, typer.Option("--json", help="The same as --output json.")]
 FindingFile = Annotated[Path, typer.Argument(metavar="FINDING.json", help="A Finding v1.")]
 Catalog = Annotated[
     Path | None, typer.Option(envvar="DCC_MCP_CATALOG_PATH", help="A catalog that gives each owner's repository.")

@@ -29,6 +29,7 @@ _USE_ANY_GATEWAY = {
 }
 _HARMLESS_HERE = {"demo", "doctor", "dcc-types", "lint", "skill"}
 
+AsJson = Annotated[bool, typer.Option("--json", help="The same as --output json.")]
 DccType = Annotated[str | None, typer.Option("--dcc-type", "--dcc", metavar="DCC", help="Only this application.")]
 InstanceId = Annotated[str | None, typer.Option(metavar="ID", help="Only this instance: its id, or the start of it.")]
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from dcc_bridges.cli.invocation import Invocation, Json
+from dcc_bridges.cli.invocation import AsJson, Invocation, Json
 from dcc_bridges.cli.terminal import complain, printable, say, styled, verdict
 from dcc_bridges.setup import clients, dccs, plans
 from dcc_bridges.setup.dccs import Installation
@@ -82,12 +82,15 @@ def install(
     find_links: FindLinks = None,
     catalog: Annotated[Path | None, typer.Option(help="Also install the skills of this catalog's adapter.")] = None,
     version: Annotated[str | None, typer.Option(help="Refuse unless the adapter has this version.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Plan the connection of one DCC, or with --python of any other application that has a Python.
 
     \b
     dcc-mcp-cli install --dcc-type blender --dcc-path ~/apps/blender-4.5 --execute
     """
+    if as_json:
+        ctx.obj.output = "json"
     dcc, plan = dccs.canonical(dcc_type), Plan()
     adapter, pack_step = {"name": ADAPTER, "version": __version__}, None
     if catalog:
