@@ -41,8 +41,8 @@ class Relay:
         target = f"127.0.0.1:{port or stack.port}"
         return [AGENT, "--relay-url", self.url, "--token-file", file, "--dcc", dcc, "--local-target", target, *QUICKLY]
 
-    def start_agent(self, stack, name, *flags, dcc="python", port=None, seconds=600):
-        process = stack.spawn(*self.agent_command(stack, self.token("agent", name, seconds), dcc, port), *flags)
+    def start_agent(self, stack, name, *flags, dcc="python", port=None):
+        process = stack.spawn(*self.agent_command(stack, self.token("agent", name), dcc, port), *flags)
         wait_for(lambda: f"{name}.{dcc}" in self.tunnels(), "the tunnel")
         return process
 

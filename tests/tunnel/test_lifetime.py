@@ -85,12 +85,17 @@ def test_a_request_id_makes_a_repeat_safe_across_a_restart_of_the_daemon(shared,
 
 
 def test_expiry_ends_a_stream_and_an_agent(shared, relay):
-    agent = relay.start_agent(shared, "brief", seconds=4)
-    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK, seconds=2), headers=EVENTS).getresponse()
+    agent = relay.start_agent(shared, "brief")  # A busy machine could take a short token's whole life to start it.
+    agent.send_signal(signal.SIGSTOP)
+    relay.issuer.revocations.add("agent", "brief")
+    agent.args[agent.args.index("--token-file") + 1].write_text(relay.token("agent", "brief", 4))
+    agent.send_signal(signal.SIGCONT)
+    stream = relay.send("GET", f"/tunnel/{DESK}/mcp", relay.client(DESK, seconds=4), headers=EVENTS).getresponse()
     assert stream.status == 200
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         stream.read()
     assert agent.wait(30) == 1 and "brief.python" not in relay.tunnels()
+    assert "its agent is refused (The token has expired" in (shared.folder / "output.log").read_text()
 
 
 def test_one_name_is_revoked_while_the_others_go_on(shared, relay):
