@@ -27,17 +27,23 @@ NO = ("0", "false", "no", "off")
 INHERITED = re.compile(
     r"DCC_MCP_.*|LC_.*|XDG_.*|LANG|TZ|HOME|USER|LOGNAME|PATH|TMPDIR|TEMP|TMP"
     r"|SYSTEMROOT|USERPROFILE|USERNAME|APPDATA|LOCALAPPDATA|OTEL_EXPORTER_OTLP_.*|OTEL_SERVICE_NAME"
+    r"|SYSTEMDRIVE|WINDIR|PROGRAMDATA|PROGRAMFILES|COMSPEC|PATHEXT"
 )
 # The way to other machines. A DCC's are not used: it may lack the proxy, or name certificates of its own.
 _NETWORK = re.compile(r"(?i:(HTTPS?|NO)_PROXY)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")
 
 if sys.platform == "win32":
+    import ctypes
     import msvcrt
 
     _DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
 
     def _lock(descriptor: int, shared: bool) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        """`msvcrt.locking` cannot share, so two who only look would each take the other for a daemon."""
+        handle, overlapped = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor)), ctypes.create_string_buffer(32)
+        flags = 1 if shared else 1 | 2  # LOCKFILE_FAIL_IMMEDIATELY, and LOCKFILE_EXCLUSIVE_LOCK.
+        if not ctypes.windll.kernel32.LockFileEx(handle, flags, 0, 1, 0, overlapped):
+            raise ctypes.WinError()
 
 else:
     import fcntl

@@ -7,7 +7,8 @@ Blender skills. They share one process, which 500 real ones could not do on a sm
 session with its notification stream open. Calls go to every host in turn, on a fixed schedule, and each is timed from
 when it was due, so a slow answer delays no later one unnoticed. Every answer is checked. The daemon starts with 1,024
 descriptors allowed, as from a shell, and has one core to itself: the hosts and clients keep to the others. During a
-second round of calls, a host joins and leaves each second. The restart is a kill, timed until every host can be called again.
+second round the calls are edits, and a host joins and leaves each second. The restart is a kill, timed until every
+host can be called again.
 """
 
 import argparse
@@ -104,9 +105,9 @@ class McpClient:
             return fields, await self.reader.readexactly(int(fields["content-length"]))
 
 
-async def load(clients, slugs, rate, seconds):
+async def load(clients, slugs, rate, seconds, argument="text"):
     async def call(number, due):
-        arguments = {"tool_slug": slugs[number % len(slugs)], "arguments": {"text": f"<{number}>"}}
+        arguments = {"tool_slug": slugs[number % len(slugs)], "arguments": {argument: f"<{number}>"}}
         _, body = await clients[number % len(clients)].post("tools/call", {"name": "call", "arguments": arguments})
         assert f"<{number}>".encode() in body and b'"isError":true' not in body, body
         return (time.perf_counter() - due) * 1000
@@ -181,8 +182,8 @@ async def measure(stack, options, address):
     times = await load(clients, slugs, options.rate, options.seconds)
     used = cpu() - before
     print(f"{len(times)} calls: {spread(times)}")
-    print(f"  the daemon's CPU {100 * used / (time.monotonic() - began):.0f}%, or {1000 * used / len(times):.2f} ms a call")
-    print(f"  its peak memory {peak():.0f} MB")
+    share, each_call = 100 * used / (time.monotonic() - began), 1000 * used / len(times)
+    print(f"  the daemon's CPU {share:.0f}%, or {each_call:.2f} ms a call; its peak memory {peak():.0f} MB")
 
     clients_cpu, hosts_cpu = (each.cpu_percent() for each in stand_ins)
     print(
@@ -190,7 +191,9 @@ async def measure(stack, options, address):
     )
 
     visits = asyncio.create_task(come_and_go(wire.unpack((stack.folder / "enrolments").read_bytes())["all"][0]))
-    print(f"While hosts come and go: {spread(await load(clients, slugs, options.rate, options.seconds))}")
+    edits = [slug.replace("__echo", "__mark") for slug in slugs]
+    times = await load(clients, edits, options.rate, options.seconds, "name")
+    print(f"Edits, while hosts come and go: {spread(times)}")
     visits.cancel()
 
     stack.kill_daemon()

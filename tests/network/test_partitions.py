@@ -1,15 +1,32 @@
-"""A slow, lossy link that is cut, and a gateway that is lost."""
+"""Links that are slow, lossy or cut, and a gateway that is lost."""
 
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import wait_for
 from network.support import PORT, Studio
 
+TEXT = "".join(f"{number:07}" for number in range(500_000))  # 14 s at 2 Mbit/s, and a silent link is dropped in 12.
 
-def test_a_partition_gives_truthful_errors_heals_and_runs_nothing_twice(network, tmp_path):
-    studio = Studio(network)
+
+@pytest.fixture(scope="module")
+def crossings(studio):
+    """A large call and a large result on a narrow link. They travel while the first test waits for its timeouts."""
+    desk = studio.desk("narrow")
+    reader, writer = studio.serve(desk), studio.serve(desk)
+    desk.machine.throttle(2000)
+    code = "result = ''.join(f'{number:07}' for number in range(500_000))"
+    with ThreadPoolExecutor() as pool:
+        yield (
+            pool.submit(reader.call, "probe__execute_python", code=f"result = len('{TEXT}')"),
+            pool.submit(writer.call, "probe__execute_python", code=code),
+        )
+
+
+def test_a_partition_gives_truthful_errors_heals_and_runs_nothing_twice(studio, crossings, tmp_path):
     desk = studio.desk("far", delay_ms=15, jitter_ms=5)
     host, release = studio.serve(desk), tmp_path / "release"
     idle = studio.serve(desk)
@@ -43,6 +60,12 @@ def test_a_partition_gives_truthful_errors_heals_and_runs_nothing_twice(network,
     assert [mark("lost", idle)[0], mark("queued")[0], mark("queued")[0]] == [200] * 3
     assert host.call("probe__marks")["context"]["marks"] == [*map(str, range(10)), "held", "queued"]
     assert idle.call("probe__marks")["context"]["marks"] == ["lost"]
+
+
+def test_a_call_or_a_result_may_take_longer_to_cross_than_a_dead_link_to_be_dropped(crossings):
+    call, result = (each.result() for each in crossings)
+    assert call == len(TEXT)
+    assert result == TEXT
 
 
 def test_hosts_follow_a_failover_to_a_standby(network):

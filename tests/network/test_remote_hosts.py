@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from bridges.support import HERE, UNRULY
 from dcc_bus import artefacts, enrolment, home
 from dcc_skills import discovery
-from harness import BIN, SKILLS, is_gone, wait_for
+from harness import BIN, ROOT, SKILLS, free_port, is_gone, wait_for
 from network.support import RawNode, keys_of, output_of
 
 
@@ -136,6 +137,44 @@ def test_a_qt_host_behind_a_sidecar_draws_its_own_screenshot(studio, desk):
     picture = Image.open(io.BytesIO(base64.b64decode(shot["images"][0]["data"]))).convert("RGB")
     assert (picture.size, picture.getpixel((60, 40))) == ((120, 80), (255, 0, 0))
     assert not desk.daemons()
+
+
+def test_bridged_programs_follow_the_enrolment(studio, desk):
+    port, server = free_port(), BIN / "dcc-mcp-server"
+    bridge = desk.spawn(server, "bridge", "--ws-port", str(port))
+    translated = studio.join(desk.spawn(server, "translate", "--stdio", UNRULY))
+    assert "external" in translated.prefix and studio.gateway.get(f"/v1/tools?instance_id={translated.id}")["total"]
+    wait_for(lambda: f":{port} " in desk.machine.shell("ss -ltn"), "the bridge")
+    client = ROOT / "bridges/dcc_bridges/plugins/javascript/dcc-mcp.js"
+    desk.spawn("node", HERE / "sketch.js", client, f"ws://127.0.0.1:{port}")
+    wait_for(lambda: studio.gateway.get("/v1/instances?dcc_type=sketch")["total"], "the plug-in")
+    assert bridge.poll() is None and not desk.daemons()
+
+
+def test_nothing_starts_a_second_gateway_on_an_enrolled_machine(studio, desk):
+    (plan := desk.home / "launch-plans" / "editor.json").parent.mkdir()
+    plan.write_text(json.dumps({"dcc_type": "editor", "executable": sys.executable, "argv": ["{executable}", "-V"]}))
+    serving = "import dcc_mcp_core as core; core.create_skill_server('python').start()"
+    for done in (
+        desk.cli("list"),
+        desk.cli("start-instance", "--dcc-type", "editor", "--project", str(desk.folder), "--yes"),
+        desk.run(sys.executable, "-c", serving),
+    ):
+        assert done.returncode and f"enrolled with the gateway at {studio.address}" in done.stdout + done.stderr
+    assert not desk.daemons()
+
+
+def test_the_hosts_of_one_machine_share_the_room_for_what_they_announce(studio, raw):
+    documents = ["x" * 4000] * 600
+    with raw() as first, raw() as second, raw() as third:
+        first.join().send("heartbeat", {"documents": documents})
+        wait_for(lambda: row_of(studio, first)["documents"], "the first heartbeat")
+        second.join().send("heartbeat", {"documents": documents})
+        assert second.refusal()["kind"] == third.hello(documents=documents).refusal()["kind"] == "too-large"
+        first.send("goodbye", {"exited": True})
+        wait_for(lambda: not row_of(studio, first), "the first to leave")
+        third.join(documents=documents).send("goodbye", {"exited": True})
+        wait_for(lambda: not row_of(studio, third), "the third to leave")
 
 
 def test_a_host_that_asks_for_a_guard_refuses_a_gateway_without_it(desk):

@@ -17,7 +17,7 @@ import psutil
 CHECK_EVERY_SECS = 1
 SLACK_BYTES = 4 << 20
 BUSY_SLACK_BYTES = 32 << 20  # A collection holds up every call, so a busy daemon puts it off.
-BUSY_CPU_SECS = 0.15
+BUSY_CPU_SECS = 0.07  # Above a studio's heartbeats, and below its calls.
 DESCRIPTORS = 10_240  # The most that macOS allows.
 _M_ARENA_MAX = -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

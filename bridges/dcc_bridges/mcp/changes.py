@@ -26,12 +26,16 @@ class _SharedDigest:
         self._latest = -1, 0  # The registry's generation, and the digest.
         self._next: asyncio.Task[int] | None = None
         self._not_before = 0.0
+        self._one_by_one = asyncio.Lock()
 
     async def get(self, registry: Registry, make: Callable[[], Awaitable[int]]) -> int:
         if self._latest[0] == registry.generation:
             return self._latest[1]
         self._next = self._next or asyncio.create_task(self._renew(registry, make))
-        return await asyncio.shield(self._next)
+        digest = await asyncio.shield(self._next)
+        async with self._one_by_one:  # Or hundreds of clients are written to in one turn of the loop.
+            await asyncio.sleep(0)
+        return digest
 
     async def _renew(self, registry: Registry, make: Callable[[], Awaitable[int]]) -> int:
         await asyncio.sleep(self._not_before - time.monotonic())

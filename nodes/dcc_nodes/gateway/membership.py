@@ -48,6 +48,7 @@ class Membership:
         self._machine = machine_id()
         self._loop = asyncio.get_running_loop()
         self._homeless: list[Call] = []  # Jobs that wait for a successor to their dead host.
+        self._behind: set[Instance] = set()  # Hosts with something to tell or acknowledge at the next tick.
         self._departed_keys: dict[str, str] = {}  # By short id. A slug that callers still hold stays its machine's.
         self._reading: dict[str, tuple[asyncio.Future[None], float]] = {}  # By digest, each with the end of its turn.
 
@@ -132,8 +133,11 @@ class Membership:
             # A child process can hold a dead host's socket open, so silence is a reason to look too.
             if not host.linked or now - host.heard_at > (0.5 if host.queue.held else limits.SILENT_AFTER_SECS):
                 self._check(host)
-            if not host.left:
-                self._publish_changes(host)
+            if host.unacknowledged or host.loaded_quietly:
+                self._behind.add(host)
+        if self._behind:
+            self._loop.call_soon(self._catch_up, list(self._behind))
+            self._behind.clear()
         for call in self._homeless:
             if not call.done and call.host.left and time.time() - call.host.left[1] > limits.REQUEUE_SECS:
                 self._dispatcher.finish(call, error=offline(call.host.target, "host-died", UNKNOWN))
@@ -146,6 +150,8 @@ class Membership:
     def heartbeat(self, host: Instance, heartbeat: Heartbeat) -> None:
         has_moved = heartbeat.scene != host.state.scene
         host.beat(heartbeat)
+        if host.published_scene != host.scene_version():
+            self._behind.add(host)
         if has_moved:  # A successor is known by its scene.
             self.remember(host)
         if heartbeat.skills is not None:
@@ -237,8 +243,14 @@ class Membership:
         """Out of turn, or a long job would hide its host's tools, and apart from the main thread, as a disk is slow."""
         return await self._dispatcher.ask(host, method, params | {"affinity": "any"}, timeout, out_of_turn=True)
 
-    def _publish_changes(self, host: Instance) -> None:
-        """What calls change is told once a tick, so that no call waits for the telling."""
+    def _catch_up(self, hosts: list[Instance]) -> None:
+        """What calls change is told once a tick, and for one host in a turn of the loop, so that no call waits."""
+        host = hosts.pop()
+        if hosts:
+            self._loop.call_soon(self._catch_up, hosts)
+        if host.left:
+            return
+        self._dispatcher.acknowledge(host)
         if host.loaded_quietly:
             host.loaded_quietly = False
             self.remember(host)
