@@ -161,8 +161,6 @@ class Gateway:
         self.dispatcher.tick()
         if self.audit.flush() is None and self.store.failure is not None:
             self.store.probe()
-        for host in self.registry.hosts.values():
-            self.dispatcher.acknowledge(host)
         if self._ticks % PRUNE_EVERY_TICKS == 0:
             self.store.prune()
         self._ticks += 1
