@@ -44,7 +44,7 @@ OTHERS = ("health", "activity", "governance", "jobs", "logs", "skills", "calls/0
 TICKING = """
 import asyncio, os, time
 from dcc_bridges.admin.routes import Admin
-from dcc_bridges.cli.server import main
+from dcc_bridges.cli.main import server
 
 def tick(before, worst):
     now = time.thread_time(), time.process_time()
@@ -60,7 +60,7 @@ def query(*arguments, plain=Admin.query):  # The first query starts the timer.
     return plain(*arguments)
 
 Admin.query = query
-main()
+server()
 """
 
 
@@ -136,6 +136,7 @@ def main(rows):
         time.sleep(1.5)
         after = daemon.memory_info().rss
         print(f"Daemon: {before / 1e6:.1f} MB before the queries, {after / 1e6:.1f} after.")
+        host.process.kill()  # It would start a daemon of its own.
         stack.kill_daemon()
         stack.daemon = stack.spawn(sys.executable, "-c", TICKING, "gateway", "--gateway-persist")
         wait_for(lambda: stack.endpoint()["pid"] == stack.daemon.pid, "the second daemon")

@@ -1,8 +1,8 @@
 """What an open admin page costs the daemon during a flood of calls: python tests/bench/page_open.py
 
 One client calls a plain Python host without pause for 6 s, with no page and then with Chromium on each of four panels,
-for two rounds. It prints the CPU time for each call, of the daemon and its helper processes together, and how many
-requests the page made each second. The browser's own time is not counted.
+for two rounds. It prints the CPU time for each call, of the daemon and its helper processes together, how many
+requests the page made each second, and those processes' memory. The browser is not counted.
 """
 
 import json
@@ -50,6 +50,6 @@ with redirect_stderr(StringIO()), Stack() as stack, chromium() as browser:
             if page:
                 page.title()  # Playwright hears of the requests only now.
             asked = len(page.urls) / SECS if page else 0
-        print(
-            f"{view or 'no page':10} {calls:6} calls  {micros:4.0f} us of CPU each  {asked:.1f} page requests a second"
-        )
+            daemon = psutil.Process(stack.daemon.pid)
+            memory = sum(each.memory_info().rss for each in (daemon, *daemon.children(recursive=True))) / 1e6
+        print(f"{view or 'no page':10} {calls:6} calls  {micros:4.0f} us each  {asked:.1f} requests/s  {memory:.1f} MB")
