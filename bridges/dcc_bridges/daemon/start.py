@@ -9,7 +9,7 @@ from typing import Any
 
 from dcc_bridges.daemon import logs, pid_file
 from dcc_bridges.daemon import settings as settings_file
-from dcc_bus import launch
+from dcc_bus import files, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
 
@@ -26,7 +26,7 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
         where = f" at {endpoint['url']} (pid {endpoint['pid']})" if endpoint else ""
         raise BusError("not-ready", f"A daemon already runs{where}. Use `dcc-mcp-cli gateway daemon restart`.")
     if lock is not None:
-        (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True)
+        files.patiently(lambda: (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True))
     # Whatever can fail is tried before a running daemon is asked to leave.
     settings = settings_file.resolve(chosen)
     pidfile = _usable_pidfile(settings.pidfile, on_demand=chosen is None)
