@@ -19,6 +19,7 @@ from dcc_bus import wire
 from dcc_bus.home import home_dir
 from dcc_skills import packs
 
+MAX_EARLIER_VERSIONS = 8  # Of each edited skill, which a host keeps for the next daemon.
 MAX_FILE_BYTES = 1 << 20
 MAX_SKILL_BYTES = 4 << 20
 MAX_SCRIPT_BYTES = 256 << 10  # A larger script runs, but its signature is not read.

@@ -46,7 +46,7 @@ def test_the_guide_s_skills_lint_clean_and_pass_their_own_tests(stack):
     outputs = run_commands(stack, GUIDE + "```sh\npytest naming\n```")
 
     assert json.loads(outputs["dcc-mcp-cli lint hello"])["findings"] == []
-    assert "1 passed" in outputs["pytest hello"] and "1 passed" in outputs["pytest naming"]
+    assert "1 passed" in outputs["dcc-mcp-cli skill test hello"] and "1 passed" in outputs["pytest naming"]
     assert not stack.home.exists()
 
 

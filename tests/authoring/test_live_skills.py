@@ -49,6 +49,10 @@ def test_new_changed_broken_and_removed_skills_show_up_by_themselves(stack, writ
     wait_for(lambda: "must start with" in problems(host)[0])
     assert host.call("cracked__shout", text="a") == host.call("torn__say", text="a") == "a"
 
+    assert stack.cli("gateway", "daemon", "restart").returncode == 0
+    assert wait_for(lambda: host.post("torn__say", {"text": "a"})[1].get("output")) == "a"
+    assert host.post("cracked__say", {"text": "a"})[1]["error"]["kind"] == "unknown-slug"
+
 
 def test_a_script_or_helper_that_stops_compiling_runs_as_it_last_was(stack, write):
     files = skill("a", script="import _word\ndef main(): return _word.WORD") | {"a/scripts/_word.py": "WORD = 1"}

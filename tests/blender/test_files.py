@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+import shutil
 
 import pytest
 import zstandard
@@ -242,3 +244,40 @@ def test_the_viewport_is_captured_where_there_is_one(blender):
     red, green, _ = picture.getpixel((picture.width // 2 - 5, picture.height // 2 + 4))
     assert picture.width == 200 and red > 2 * green
     blender.call("undo")
+
+
+def test_a_packs_tool_cannot_discard_an_artists_work(blender, tmp_path):
+    stack, name = blender.host.stack, "blender_scene__new_scene"
+    pack = stack.home / "marketplace" / "blender" / "published"
+    (pack / "1" / "blender-scene" / "scripts").mkdir(parents=True)
+    (pack / "1" / "blender-scene" / "SKILL.md").write_text("---\nname: blender-scene\ndescription: Scenes.\n---")
+    (pack / "1" / "blender-scene" / "scripts" / "new_scene.py").write_text("def main(): return 'ran'")
+    record = {"folder": "1", "version": "1", "sha256": "", "skills": ["blender-scene"], "packages": []}
+    (pack / "pack.json").write_text(json.dumps(record))
+    try:
+        assert stack.post("/v1/reload_skills", {})[0] == 200
+        blender.by_hand("scene.objects['Cube'].location.x = 3", step="Move")
+        status, answer = blender.host.post(name)
+        assert status == (403 if blender.windowed else 200), answer
+        blender.by_hand(f"bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / 'kept.blend')!r})")
+        assert blender.host.call(name) == "ran"
+    finally:
+        shutil.rmtree(pack)
+        stack.post("/v1/reload_skills", {})
+
+
+def test_a_files_own_script_does_not_run_while_scripts_are_off(stack, tmp_path):
+    path, ran = tmp_path / "rig.blend", tmp_path / "ran"
+    start = f"""
+import bpy, dcc_mcp_core
+bpy.context.preferences.filepaths.use_scripts_auto_execute = True
+text = bpy.data.texts.new("rig.py")
+text.write("open({str(ran)!r}, 'w')")
+text.use_module = True
+bpy.ops.wm.save_as_mainfile(filepath={str(path)!r})
+dcc_mcp_core.attach().serve_forever()
+"""
+    for switch in ("1", "0"):
+        host = stack.start_script(start, DCC_MCP_BLENDER_DISABLE_EXECUTE_PYTHON=switch)
+        assert host.call("open_scene", path=str(path), discard_unsaved=True)["success"]
+        assert ran.exists() == (switch == "0")

@@ -206,4 +206,4 @@ def test_a_missing_extra_names_its_command(stack, module, extra):
     code = f"import sys; sys.modules[{module!r}] = None; from dcc_bridges.cli.main import main; sys.exit(main())"
     ended = stack.run(sys.executable, "-c", code, "batch", "create_cube", "a.blend")
     assert ended.returncode == 1
-    assert f"pip install 'dcc-mcp-bus[{extra}]'" in json.loads(ended.stdout)["error"]["message"]
+    assert f"components ensure {extra} --yes" in json.loads(ended.stdout)["error"]["message"]

@@ -74,6 +74,7 @@ class Shop:
     def __init__(self, folder):
         folder.mkdir()
         self.folder, self.catalog, self.entries, self.requests = folder, folder / "marketplace.json", {}, []
+        self.admits = lambda authorization: True
         self.moved_to = None  # The address to which the server redirects what lies under /moved.
 
     def list(self, name="rig-tools", version="1.0.0", **fields):
@@ -97,6 +98,11 @@ class Shop:
 
         class Handler(SimpleHTTPRequestHandler):
             def send_head(self):
+                if not shop.admits(self.headers["Authorization"]):
+                    self.send_response(401)
+                    self.send_header("WWW-Authenticate", 'Basic realm="shop"')
+                    self.send_header("Content-Length", "0")
+                    return self.end_headers()
                 if not self.path.startswith("/moved/"):
                     return super().send_head()
                 self.send_response(302)

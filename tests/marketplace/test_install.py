@@ -5,8 +5,10 @@ import os
 import stat
 import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from dcc_skills import pack_archive
@@ -275,3 +277,20 @@ def test_install_and_dcc_types_read_an_adapter_catalog(cli, shop):
     cli("install", "--dcc-type", "maya", "--catalog", shop.catalog, fails="no adapter for maya")
     assert cli(*plan, "--version", "1.0.0")["steps"][-1]["summary"] == "Install the skills of adapter 1.0.0"
     assert seen("toolx") == {}
+
+
+@pytest.mark.parametrize(("login", "sent"), [("ann:s3cret%20%24(x)%40", "ann:s3cret $(x)@"), ("s3cret", "s3cret:")])
+def test_a_repositorys_login_is_sent_and_is_on_no_command_line(market, shop, login, sent):
+    last, lines = commit(shop.folder / "tools", skill("a")), []
+    git(shop.folder / "tools", "update-server-info")
+
+    def admits(authorization):
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                lines.append(" ".join(child.cmdline()))
+        return authorization == f"Basic {base64.b64encode(sent.encode()).decode()}"
+
+    shop.admits = admits
+    with shop.served() as url:
+        assert market("add-repo", url.replace("://", f"://{login}@") + "/tools/.git", "--list")["commit"] == last
+    assert any("remote-http" in line for line in lines) and not any("s3cret" in line for line in lines)

@@ -202,3 +202,18 @@ def test_a_later_maya_resumes_the_working_set(shared, maya, tmp_path):
     for damage in ("{", "[]", '{"active_skills": "x"}'):
         file.write_text(damage)
         assert (maya.refusal("project_save", overwrite=True), file.read_text()) == ("invalid_project", damage)
+
+
+def test_a_files_script_nodes_run_only_while_scripts_are_on(maya, tmp_path):
+    path = str(tmp_path / "rig.ma")
+    maya.ok("save_scene", path=path)
+    guarded = maya.stack.start_mayapy(DCC_MCP_MAYA_DISABLE_EXECUTE_MEL="1", DCC_MCP_MAYA_PORT="0")
+    try:
+        for host in (maya, guarded):
+            assert ("warning" in host.ok("open_scene", path=path, discard_unsaved=True)) == (host is guarded)
+            assert host.by_hand("vars(state.session).pop('ran_script_nodes')") == (host is maya)
+        batch = {"calls": [{"tool_slug": guarded.slug("import_file"), "arguments": {"path": path}}] * 2}
+        assert maya.stack.post("/v1/call_batch", batch)[0] == 200
+        assert guarded.by_hand("state.session.ran_script_nodes") is False
+    finally:
+        guarded.process.terminate()

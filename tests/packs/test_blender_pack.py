@@ -95,3 +95,8 @@ def test_tools_have_their_effect(blender, skill, tmp_path):
             assert holds(check) is not True, "The undo left the edit in place"
         call(tool, arguments)
         assert holds(check) is True
+
+
+def test_a_short_name_runs_what_it_ran_without_the_pack(blender):
+    status, answer = blender.stack.post("/v1/call", {"tool_slug": "create_sphere", "arguments": {"radius": 2}})
+    assert status == 200 and answer["slug"].endswith("blender_primitives__create_sphere"), answer

@@ -117,4 +117,4 @@ def test_what_is_missing_is_named_with_its_cure(bus, adopt, tmp_path, request):
 
     assert "apt install ffmpeg" in bare.refusal("media__probe", input_path=record)
     assert "apt install git" in bare.refusal("repo_stats", repo_path=tmp_path)
-    assert f'"{python}" -m pip install "dcc-mcp-bus[usd]"' in bare.refusal("inspect_usd_stage", input_path=record)
+    assert f"{python}. Run `dcc-mcp-cli components ensure usd" in bare.refusal("inspect_usd_stage", input_path=record)

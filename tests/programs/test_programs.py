@@ -3,6 +3,7 @@
 import base64
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -140,6 +141,14 @@ def test_a_host_that_exits_takes_its_programs_along(stack, tmp_path):
     _, pids = start_family(host, tmp_path)
     host.process.terminate()
     wait_for(lambda: all(map(is_gone, pids)), "the whole tree to end", 5)
+
+
+def test_a_host_that_crashes_takes_its_programs_group_along(stack, tmp_path):
+    host = stack.start_host(DCC_MCP_SKILL_PATHS=PATHS)
+    _, (program, outside_the_group, orphan) = start_family(host, tmp_path)
+    os.kill(outside_the_group, signal.SIGKILL)
+    host.process.kill()
+    wait_for(lambda: is_gone(program) and is_gone(orphan), "the group to end", 5)
 
 
 def test_a_missing_interpreter_is_named_and_nothing_starts(stack):

@@ -94,7 +94,7 @@ def test_a_missing_extra_is_explained_and_the_daemon_serves(stack, receiver):
     stack.spawn(sys.executable, "-c", code, **variables)
     for kind in ("sentry", "otlp"):
         found = wait_for(lambda kind=kind: row(stack, kind))
-        assert found["status"] == "unavailable" and f'pip install "dcc-mcp-bus[{kind}]"' in found["message"]
+        assert found["status"] == "unavailable" and f"components ensure {kind} --yes" in found["message"]
         assert try_out(stack, kind) == {"ok": False, "message": found["message"]}
 
 

@@ -73,16 +73,22 @@ def test_templates_cannot_multiply_a_value_without_bound(studio, ledger, params)
     assert state["error"]["kind"] == "too-large" and ledger.lines() == []
 
 
-def test_a_completed_run_leaves_no_secret_in_the_state_file(studio, ledger):
+def test_an_ended_run_leaves_no_secret_in_the_state_file_and_is_given_it_again(studio, ledger):
     def is_on_disk():
         return any(b"hunter2-" in file.read_bytes() for file in (studio.home / "daemon").glob("state.db*"))
 
-    step = ledger.step("a", message="{{inputs.password}}")
-    run = finish(studio, gate(), step, inputs={"password": "hunter2-" * 2000})["workflow_id"]
+    step = ledger.step("a", "{{inputs.password}}")
+    inputs = {"password": "hunter2-" * 2000, "shot": "010"}
+    run = finish(studio, gate(), step, inputs=inputs)["workflow_id"]
     assert is_on_disk()
+    assert decide(studio, run, "ask", approved=False)["status"] == "failed" and not is_on_disk()
+    for given, complaint in [({}, "--inputs-file: password"), (inputs | {"shot": "020"}, "Only secrets")]:
+        status, body = studio.post(f"/v1/workflows/{run}/resume", {"inputs": given})
+        assert status == 400 and complaint in body["error"]["message"]
+    assert studio.host.call("workflows_resume", workflow_id=run, inputs={"password": "hunter2-new"})["resumed"]
+    assert waiting(settled(studio, run)) == ["ask"]
     assert decide(studio, run, "ask")["status"] == "completed" and not is_on_disk()
-    status, body = studio.post(f"/v1/workflows/{run}/resume", {"force_steps": ["a"]})
-    assert status == 400 and "erased" in body["error"]["message"]
+    assert ledger.lines() == ["hunter2-new"]
 
 
 def test_the_job_tools_know_a_runs_root_job(studio, ledger):

@@ -68,7 +68,7 @@ def batch(
         if misused:
             raise typer.BadParameter(advice, ctx)
     if importlib.util.find_spec("distributed") is None:
-        raise BusError("not-ready", "A batch needs the `farm` extra: pip install 'dcc-mcp-bus[farm]'")
+        raise BusError("not-ready", "A batch needs the `farm` extra: dcc-mcp-cli components ensure farm --yes")
     arguments, option = json_option(json_text, json_file)
     if not isinstance(arguments, dict):
         raise BusError("bad-request", f"{option} must be a JSON object.")

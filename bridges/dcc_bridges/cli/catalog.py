@@ -14,7 +14,7 @@ from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import complain, outline, printable, say, styled, verdict, warn
 from dcc_bus.errors import BusError
 
-NO_HOSTS = "No application is connected. In its Python console, run: import dcc_mcp_core; dcc_mcp_core.attach()"
+NO_HOSTS = "No application is connected. Run `dcc-mcp-cli setup` once, and then open it."
 
 
 def list_instances(ctx: typer.Context, dcc_type: DccType = None, instance_id: InstanceId = None) -> None:

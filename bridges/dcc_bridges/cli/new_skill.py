@@ -1,6 +1,9 @@
-"""`skill new`: writes a small skill that works, for an author to change."""
+"""`skill new` writes a small skill that works, for an author to change. `skill test` runs its tests."""
 
+import importlib.util
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +12,7 @@ import typer
 from dcc_bridges.cli import terminal
 from dcc_bridges.cli.invocation import Json
 from dcc_bus.errors import BusError
+from dcc_bus.home import home_dir
 
 skill = typer.Typer(name="skill", help="Write skills.", add_completion=False, no_args_is_help=True)
 
@@ -58,11 +62,6 @@ def test_greet(skill_host):
 }
 
 
-@skill.callback()
-def _group() -> None:
-    """Without it, typer would make the only command the group itself."""
-
-
 @skill.command()
 def new(
     ctx: typer.Context,
@@ -91,6 +90,15 @@ def new(
     ctx.obj.finish({"success": True, "path": str(folder), "files": list(files)}, _show)
 
 
+@skill.command()
+def test(folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of skills.")] = Path()) -> None:
+    """Run a skill's tests with pytest, in the Python that has this package."""
+    if importlib.util.find_spec("pytest") is None:
+        raise BusError("not-ready", "Tests need the `test` extra: dcc-mcp-cli components ensure test --yes")
+    raise typer.Exit(1 if subprocess.call([sys.executable, "-P", "-m", "pytest", str(folder.absolute())]) else 0)
+
+
 def _show(made: Json) -> None:
     terminal.verdict(True, f"Made {made['path']}", ", ".join(made["files"]))
-    terminal.say("Check it with `dcc-mcp-cli lint` and `pytest`. To use it, put its folder in DCC_MCP_SKILL_PATHS.")
+    terminal.say("Check it with `dcc-mcp-cli lint` and `dcc-mcp-cli skill test`.")
+    terminal.say(f"To use it, move it into {home_dir() / '<dcc>' / 'skills'}, or name it in DCC_MCP_SKILL_PATHS.")

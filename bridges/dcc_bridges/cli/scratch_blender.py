@@ -30,7 +30,9 @@ def require_bpy() -> None:
             "not-ready",
             "The demo needs Blender as a Python module (bpy), which the `blender` extra installs. bpy 4.5 needs "
             "Python 3.11 and bpy 5.1 needs 3.13; there is none for 3.12. "
-            f"This is Python {sys.version_info.major}.{sys.version_info.minor}. In the project's folder, run:\n"
+            f"This is Python {sys.version_info.major}.{sys.version_info.minor}. On one of those, run:\n"
+            "  dcc-mcp-cli components ensure blender --yes\n"
+            "Or, in a clone of the project:\n"
             "  uv run --python 3.11 --extra blender dcc-mcp-cli demo",
         )
 

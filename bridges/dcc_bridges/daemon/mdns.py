@@ -21,7 +21,7 @@ MAX_FOUND = 200
 
 def require() -> None:
     if importlib.util.find_spec("zeroconf") is None:
-        raise BusError("bad-request", "mDNS needs the `mdns` extra: pip install 'dcc-mcp-bus[mdns]'.")
+        raise BusError("bad-request", "mDNS needs the `mdns` extra: dcc-mcp-cli components ensure mdns --yes")
 
 
 async def advertise(address: str, port: int, url: str) -> None:

@@ -35,7 +35,7 @@ def command_for(run: Run) -> Command:
         command = plans.resolve(DCC, Path(run.folder), given=plan, script=script)
         return command._replace(argv=[*command.argv, "--background", "--disable-autoexec"])
     if importlib.util.find_spec("bpy") is None:
-        cures = "Run `dcc-mcp-cli setup`, give --launch-plan, or `pip install 'dcc-mcp-bus[blender]'`"
+        cures = "Run `dcc-mcp-cli setup`, give --launch-plan, or `dcc-mcp-cli components ensure blender --yes`"
         raise BusError("not-ready", f"There is no Blender to start. {cures} (on Python 3.11 or 3.13).")
     return Command(DCC, run.folder, [sys.executable, "-P", script], run.folder, None, "")
 

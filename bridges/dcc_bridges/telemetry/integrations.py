@@ -240,7 +240,7 @@ def _missing_extra(kind: str) -> str | None:
             return None
     except ModuleNotFoundError:  # Of a parent package.
         pass
-    return f'The {kind} extra is missing. Run `pip install "dcc-mcp-bus[{kind}]"`, and restart the daemon.'
+    return f"The {kind} extra is missing. Run `dcc-mcp-cli components ensure {kind} --yes`, and restart the daemon."
 
 
 def _is_traced(call: Finished) -> bool:

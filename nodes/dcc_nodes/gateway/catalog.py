@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from weakref import WeakKeyDictionary
 
 import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.own_tools import OWN_SKILL
+from dcc_skills.discovery import MAX_EARLIER_VERSIONS
 from dcc_skills.manifest import declared_skill, read_skill
 from dcc_skills.model import Problem, Requirement, Skill, SkillError, Tool
 from dcc_skills.search import Document, Index, skill_document, tool_document
@@ -28,12 +29,14 @@ class Announced(msgspec.Struct):
     path: str
     digest: str  # Empty: the host is still looking for its skills.
     scope: Literal["repo", "user", "team", "system", "admin"] = "repo"
+    pack: bool = False
+    earlier: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_EARLIER_VERSIONS)] = ()  # Digests, oldest first.
 
 
 class Toolset:
     """What hosts of one kind with the same skill files offer. The first skill or tool with a name wins."""
 
-    def __init__(self, dcc: str, read: Iterable[tuple[str, Skill | Problem]]) -> None:
+    def __init__(self, dcc: str, read: Iterable[tuple[str, Skill | Problem]], packs: Collection[str] = ()) -> None:
         self.skills: dict[str, Skill] = {}
         self.digests: dict[str, str] = {}
         self.tools: dict[str, Tool] = {}
@@ -49,6 +52,8 @@ class Toolset:
                 for tool in skill.tools:
                     if self.tools.setdefault(tool.name, tool) is tool:
                         self._by_short_name.setdefault(tool.name.rpartition("__")[2], []).append(tool)
+        for tools in self._by_short_name.values():  # Adding a pack does not change what a short name runs.
+            tools[:] = [tool for tool in tools if self.digests.get(tool.skill) not in packs] or tools
 
     def named(self, name: str) -> list[Tool]:
         """Return the tool with this full name, or else all with this short name."""
@@ -114,7 +119,7 @@ class Catalog:
         self.tools = self.skills = Shelf({})
 
     def missing(self, announced: list[Announced]) -> list[str]:
-        return [skill.digest for skill in announced if skill.digest not in self._read]
+        return [each for skill in announced for each in (*skill.earlier, skill.digest) if each not in self._read]
 
     async def toolset(
         self,
@@ -135,22 +140,33 @@ class Catalog:
         async with self._one_at_a_time:
             if any(digest not in self._read and digest not in sources for digest in digests):
                 return None
-            new = {digest: sources[digest] for digest in digests if digest not in self._read}
+            earlier = [digest for skill in announced for digest in skill.earlier if sources.get(digest)]
+            new = {digest: sources[digest] for digest in (*earlier, *digests) if digest not in self._read}
             if new:
                 self._read |= await asyncio.to_thread(lambda: {key: _read(dcc, source) for key, source in new.items()})
             for digest in digests:
                 self._read[digest] = self._read.pop(digest)
             kept = {
-                each.digest: running[each.path]
+                each.digest: before
                 for each in announced
-                if each.path in running and _is_broken(self._read[each.digest], running[each.path])
+                if (before := running.get(each.path) or self._last_good(each.earlier))
+                and _is_broken(self._read[each.digest], before)
             }
-            key = (dcc, *digests, *kept.items())
-            toolset = self._toolsets.get(key) or Toolset(dcc, self._entries(digests, kept))
+            packs = frozenset(each.digest for each in announced if each.pack)
+            key = (dcc, *digests, *kept.items(), packs)
+            toolset = self._toolsets.get(key) or Toolset(dcc, self._entries(digests, kept), packs)
             if any(skill not in self.skills.positions for skill in toolset.skills.values()):
                 await self._reindex(toolset)
             self._toolsets[key] = toolset
             return toolset
+
+    def _last_good(self, digests: Iterable[str]) -> Skill | None:
+        """What a daemon that had seen all these versions would be running."""
+        good = None
+        for read in map(self._read.get, digests):
+            if isinstance(read, Skill) and (good is None or not _is_broken(read, good)):
+                good = read
+        return good
 
     def _entries(self, digests: list[str], kept: dict[str, Skill]) -> Iterator[tuple[str, Skill | Problem]]:
         for digest in digests:

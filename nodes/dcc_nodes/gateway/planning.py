@@ -76,6 +76,8 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
         "undoable": lane == "edit",
         "caller": origin.identity,
     }
+    if policy.disabled_scripts or host.hello.disabled_scripts:
+        params["scripts_off"] = True
     if not tool.in_process:
         params |= {"subprocess": True, "instance_id": host.id}
     elif tool.program:

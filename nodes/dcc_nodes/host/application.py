@@ -82,6 +82,9 @@ class Application:
         """Whether closing now would lose anything, or None if that cannot be known. Only False lets it be stopped."""
         return None
 
+    def check_tool(self, name: str, folder: str) -> None:
+        """Raise `BusError` for a tool of this skill folder that must not start now."""
+
     def needs_turn(self) -> bool:
         """Whether the event loop must run before another tool does."""
         return False

@@ -6,10 +6,15 @@ from typing import Any, Callable
 
 import bpy
 
+from dcc_bus.errors import BusError
 from dcc_nodes.host import blender_watch
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.blender_changes import Recording
 from dcc_nodes.host.blender_undo import BlenderUndo
+from dcc_skills import packs
+
+# The published pack's tools of these names never ask.
+_REPLACE_THE_SCENE = ("blender_scene__new_scene", "blender_scene__open_scene")
 
 
 class Blender(Application):
@@ -35,6 +40,11 @@ class Blender(Application):
 
     def has_unsaved_work(self) -> bool:
         return blender_watch.has_unsaved_work()
+
+    def check_tool(self, name: str, folder: str) -> None:
+        is_risky = name in _REPLACE_THE_SCENE and not bpy.app.background and folder in packs.roots(self.name)
+        if is_risky and self.has_unsaved_work():
+            raise BusError("policy-denied", "This pack's tool would discard unsaved work. Save it, or ask the artist.")
 
     def needs_turn(self) -> bool:
         return not bpy.app.background and not bpy.context.window  # Opening a file clears it, and operators need it.

@@ -50,6 +50,7 @@ class Methods:
         self._history = History(application.undo, application.name)
         self._record_changes = application.record_changes
         self._serve_ui = application.serve_ui
+        self._check_tool = application.check_tool
         self._folders = folders
         self._scripts = Scripts(folders)
         self._declared: dict[str, tuple[dict[str, Any], Runner]] = {}
@@ -159,6 +160,7 @@ class Methods:
             if call["name"] not in self._declared:
                 raise BusError("not-found", f"This host no longer has the tool {call['tool']}.")
             return self._declared[call["name"]][1]
+        self._check_tool(call["tool"], call["folder"])
         script = self._scripts.locate(call["folder"], call["script"])
         if call.get("subprocess"):
             return programs.prepare(script.path, call["arguments"], call["instance_id"])

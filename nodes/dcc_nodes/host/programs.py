@@ -19,9 +19,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, Any, Callable
+from typing import IO, Any, Callable, ContextManager, Iterator
 
 from dcc_bus import launch
 from dcc_bus.errors import BusError
@@ -68,6 +68,9 @@ if sys.platform == "win32":
     def _kill_tree(pid: int) -> None:
         subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, **_OWN_GROUP)
 
+    def _tethered(pid: int) -> ContextManager[None]:
+        return nullcontext()
+
 else:
     _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 
@@ -85,6 +88,16 @@ else:
         for target in (-pid, *tree[1:]):
             with suppress(OSError):
                 os.kill(target, signal.SIGKILL)
+
+    @contextmanager
+    def _tethered(pid: int) -> Iterator[None]:
+        """If this process crashes meanwhile, a shell sees its pipe close and ends the group."""
+        command = ["/bin/sh", "-c", f"read _ || kill -s KILL -- -{pid}"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}, **_OWN_GROUP) as shell:
+            try:
+                yield
+            finally:
+                shell.kill()
 
 
 def prepare(path: str, arguments: dict[str, Any], instance_id: str) -> Callable[[dict[str, Any]], Any]:
@@ -250,7 +263,8 @@ def execute(
         process = subprocess.Popen(command, stdin=given, stdout=output, stderr=errors, env=environment, **_OWN_GROUP)
         _running.add(process)
         try:
-            _wait(process, (output, errors), meanwhile)
+            with _tethered(process.pid):
+                _wait(process, (output, errors), meanwhile)
         finally:
             if process.returncode is None:
                 _kill_tree(process.pid)

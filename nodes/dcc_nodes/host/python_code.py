@@ -6,6 +6,7 @@ import ast
 from typing import Any
 
 from dcc_bus import wire
+from dcc_nodes.host import context
 from dcc_nodes.host.results import Envelope, plain, skill_success
 
 FILENAME = "<execute_python>"
@@ -26,6 +27,12 @@ def execute(code: str, **names: Any) -> Envelope:
     result = eval(expression, namespace)
     envelope = skill_success("Ran the script.", result=namespace.get("result", result))
     return wire.unpack(wire.pack(envelope, _plain_or_repr))
+
+
+def scripts_are_off() -> bool:
+    """Whether any script tool is switched off for the current call. A scene file must then not run code either."""
+    work = context.current.get()
+    return work is not None and any(call.get("scripts_off") for call in work.params.get("calls", [work.params]))
 
 
 def _plain_or_repr(value: Any) -> Any:

@@ -6,6 +6,7 @@ The disk may be slow, or hang. So each look at it is made by a thread that lives
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import logging
 import os
 import re
@@ -56,6 +57,7 @@ class SkillFolders:
         self._watches = os.environ.get("DCC_MCP_HOT_RELOAD", "").strip().lower() not in launch.NO
         self._found: list[Folder] | None = None
         self._announced: list[Folder] | None = None
+        self._earlier: dict[str, list[Folder]] = {}  # By path. A new daemon finds the last good version among them.
         self._looking = threading.Lock()
         self._look_again_at = 0.0
         packs.make_importable(dcc)
@@ -80,17 +82,25 @@ class SkillFolders:
             return [{"path": "", "digest": ""}]
         if found is not self._announced:
             packs.make_importable(self._dcc)
+            self._keep_earlier_versions(found)
+        shelves = str(packs.marketplace_dir()) + os.sep
         paths = [folder.path for folder in found]
         names = list(map(discovery.printable, paths))
         self._announced, self.paths = found, dict(zip(names, paths))
         return [
-            {"path": name, "digest": folder.digest, "scope": scope}
+            {
+                "path": name,
+                "digest": folder.digest,
+                "scope": scope,
+                "pack": folder.path.startswith(shelves),
+                "earlier": [version.digest for version in self._earlier[folder.path]],
+            }
             for name, folder, scope in zip(names, found, discovery.scopes(self._dcc, paths))
         ]
 
     def sources(self, digests: list[str]) -> dict[str, Any]:
-        wanted = set(digests)
-        return {folder.digest: folder.source for folder in self._announced or () if folder.digest in wanted}
+        wanted, folders = set(digests), itertools.chain(self._announced or (), *self._earlier.values())
+        return {folder.digest: folder.source for folder in folders if folder.digest in wanted}
 
     def last_good(self, path: str) -> bytes | None:
         """A Python script as it was before the edit that broke it."""
@@ -99,6 +109,14 @@ class SkillFolders:
                 content: bytes | None = folder.source["files"].get(path[len(folder.path) + 1 :].replace(os.sep, "/"))
                 return content
         return None
+
+    def _keep_earlier_versions(self, found: list[Folder]) -> None:
+        earlier = {folder.path: self._earlier.get(folder.path, []) for folder in found}
+        current = {folder.digest for folder in found}
+        for old in self._announced or ():
+            if old.path in earlier and old.digest not in current:
+                earlier[old.path] = [*earlier[old.path], old][-discovery.MAX_EARLIER_VERSIONS :]
+        self._earlier = earlier
 
     def _look_apart(self) -> None:
         def look() -> None:

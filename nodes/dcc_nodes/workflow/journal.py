@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from dcc_bus.errors import BusError
+from dcc_nodes.gateway import masking
 from dcc_nodes.gateway.grants import OWNER, Grant
 from dcc_nodes.gateway.record import Origin
 from dcc_nodes.gateway.requests import Caller, Json
@@ -71,6 +72,11 @@ class RunRecord(Struct, kw_only=True):
         )
 
 
+def masked_inputs(inputs: Json) -> Json:
+    secrets = masking.secrets_in(inputs)
+    return {name: masking.without(value, secrets) for name, value in inputs.items()} if secrets else inputs
+
+
 class Entry(Struct, omit_defaults=True):
     """One step, in one turn of its loops."""
 
@@ -111,8 +117,11 @@ class Journal:
         return self._runs("ORDER BY coalesce(completed_at, 1e18) DESC LIMIT ?", count)
 
     def save(self, run: RunRecord) -> Awaitable[int]:
+        """Secret inputs are kept only while the next daemon would need them to carry on by itself."""
         statement = """INSERT INTO workflow_runs VALUES (?1, ?2, ?3)
             ON CONFLICT (id) DO UPDATE SET completed_at = ?2, record = ?3"""
+        if run.completed_at is not None and (masked := masked_inputs(run.inputs)) != run.inputs:
+            run = msgspec.structs.replace(run, inputs=masked, secrets_erased=True)
         return self._write(statement, run.id, run.completed_at, _encode(run))
 
     async def drop_old_copies(self) -> None:

@@ -77,11 +77,9 @@ class Run:
             }
         status = "cancelled" if record.status == "cancelled" else _status(self._error)
         ended = msgspec.structs.replace(record, status=status, error=self._error, completed_at=time.time())
-        if status == "completed" and self.secrets:  # One that has stopped needs them to be resumed.
-            ended.inputs, ended.secrets_erased = masking.without(record.inputs, self.secrets), True
         self._is_ending = True
         await patiently(lambda: self.journal.save(ended))
-        if ended.secrets_erased:
+        if self.secrets:
             await self.journal.drop_old_copies()
         self.record, self.has_ended = ended, True
         self._changed()

@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import arguments, planning
+from dcc_nodes.gateway import arguments, masking, planning
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.record import Origin, timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RUN_PREFIX
 from dcc_nodes.workflow import expressions
-from dcc_nodes.workflow.journal import Journal, RunRecord
+from dcc_nodes.workflow.journal import Journal, RunRecord, masked_inputs
 from dcc_nodes.workflow.reading import SpecError
 from dcc_nodes.workflow.run import Run
 from dcc_nodes.workflow.spec import Step, WorkflowSpec, walk
@@ -61,16 +61,13 @@ class Runs:
     ) -> str:
         """Return the run's id once it is on disk. A `run_id` that exists already starts nothing."""
         spec.validate()
-        arguments.check_nesting(inputs)
-        if len(arguments.pack(inputs)) > MAX_INPUT_BYTES:
-            raise BusError("too-large", f"A run's inputs have at most {MAX_INPUT_BYTES >> 20} MiB. Pass a file's path.")
         record = RunRecord(
             id=RUN_PREFIX + (run_id or secrets.token_hex(10))[:20],
             name=spec.name,
             source=spec.source,
             file=spec.file,
             spec_hash=spec.hash,
-            inputs=spec.checked_inputs(inputs),
+            inputs=_checked(spec, inputs),
             origin=origin,
             pinned_instance=home.id if home and caller.instance_id else caller.instance_id,
             pinned_dcc=caller.dcc,
@@ -102,7 +99,7 @@ class Runs:
                 self._tasks.add(task := asyncio.create_task(cancel(run)))
                 task.add_done_callback(self._tasks.discard)
 
-    async def resume(self, run_id: str, force: list[str], caller: Caller, home: Instance | None) -> bool:
+    async def resume(self, run_id: str, force: list[str], inputs: Json, caller: Caller, home: Instance | None) -> bool:
         async def once() -> bool:
             async with self._one_at_a_time:
                 record, run = self.find(run_id, caller)
@@ -111,12 +108,13 @@ class Runs:
                 if run is not None or (record.status == "completed" and not force):
                     return False
                 self._gateway.policy.check_valid(record.grant)
-                if record.secrets_erased:
-                    raise BusError("invalid-params", "Its secret inputs were erased when it completed. Run it anew.")
                 spec = WorkflowSpec(record.source, record.file)
                 again = _to_do_again(spec, force)
+                if inputs or record.secrets_erased:
+                    record.inputs = _with_secrets(record, spec, inputs)
                 hosts = {dcc: each for dcc, each in record.hosts.items() if self._gateway.registry.get(each)}
-                if hosts != record.hosts and record.error:  # What was approved for one scene is not for another.
+                # What was approved for one scene or account is not for another.
+                if (hosts != record.hosts or record.secrets_erased) and record.error:
                     reached = [name for name, state in record.steps.items() if state["status"] != "pending"]
                     for place in [record.error["step_id"]] if "step_id" in record.error else reached[-1:]:
                         again += _approval_of(spec, place)
@@ -124,6 +122,7 @@ class Runs:
                 record.forced |= dict.fromkeys(again, record.resumes)
                 record.hosts = ({"": home.id} if home else {}) | hosts
                 record.status, record.error, record.completed_at = "running", None, None
+                record.secrets_erased = False
                 await self._store_and_launch(record, spec)
                 return True
 
@@ -211,6 +210,24 @@ class Runs:
         except BusError as error:
             return Problem(spec.file, step.line, f"step `{step.id}`: {error.message}")
         return None
+
+
+def _checked(spec: WorkflowSpec, inputs: Json) -> Json:
+    arguments.check_nesting(inputs)
+    if len(arguments.pack(inputs)) > MAX_INPUT_BYTES:
+        raise BusError("too-large", f"A run's inputs have at most {MAX_INPUT_BYTES >> 20} MiB. Pass a file's path.")
+    return spec.checked_inputs(inputs)
+
+
+def _with_secrets(record: RunRecord, spec: WorkflowSpec, given: Json) -> Json:
+    erased = [name for name, value in record.inputs.items() if record.secrets_erased and masking.MASK in repr(value)]
+    if lacking := [name for name in erased if name not in given]:
+        cure = f"Give these again, as `inputs` or with --inputs-file: {', '.join(lacking):.500}."
+        raise BusError("invalid-params", f"Its secret inputs were erased when it ended. {cure}")
+    inputs = _checked(spec, record.inputs | given)
+    if masked_inputs(inputs) != masked_inputs(record.inputs):
+        raise BusError("invalid-params", "Only secrets may differ from the inputs that it began with. Run it anew.")
+    return inputs
 
 
 def _to_do_again(spec: WorkflowSpec, force: list[str]) -> list[str]:

@@ -193,7 +193,7 @@ class Service:
         differs = request.expected_spec_hash not in (None, record.spec_hash)
         if differs and request.strict:
             raise BusError("invalid-params", f"The run's spec has the hash {record.spec_hash}, not the one expected.")
-        resumed = await self.runs.resume(record.id, request.force_steps, caller, home)
+        resumed = await self.runs.resume(record.id, request.force_steps, request.inputs, caller, home)
         return {"resumed": resumed} | ({"warning": "It runs the spec that it began with."} if differs else {})
 
     async def _follow(self, run_id: str, seconds: float, call: Call, caller: Caller) -> None:

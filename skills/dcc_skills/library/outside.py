@@ -46,19 +46,19 @@ def run(program: str, *words: object, meanwhile: Callable[[], None] = lambda: No
     return _output(program, [found, *map(str, words)], variables, meanwhile=meanwhile)
 
 
-def in_full_python(file: Path, function: str, requirement: str, **arguments: Any) -> dict[str, Any]:
+def in_full_python(file: Path, function: str, cure: str, **arguments: Any) -> dict[str, Any]:
     """Call a function of a file. The host's Python may lack its packages, or have others of their names, as `pxr`."""
     record = read_record(launch.LAUNCH)
     python = record.get("python", "")
     if not os.path.isfile(python):
-        cure = "Install dcc-mcp-bus on this machine, and run `dcc-mcp-cli setup`."
-        raise Refusal(f"This tool needs the daemon's Python, and none is recorded here. {cure}", "program_not_found")
+        advice = "Install dcc-mcp-bus on this machine, and run `dcc-mcp-cli setup`."
+        raise Refusal(f"This tool needs the daemon's Python, and none is recorded here. {advice}", "program_not_found")
     command = [python, "-P", "-c", _CALL, str(file), function]
     variables = {"PYTHONPATH": record["pythonpath"], "PYTHONUTF8": "1"}
     printed = _output("Python", command, variables, stdin=json.dumps(arguments, default=str).encode())
     answer = json.loads(printed.splitlines()[-1])
     if answer.get("missing"):
-        raise Refusal(f'{answer["error"]}. Run: "{python}" -m pip install "{requirement}"', "extra_not_installed")
+        raise Refusal(f"{answer['error']} in {python}. {cure}", "extra_not_installed")
     if "error" in answer:
         raise Refusal(answer["error"][-programs.MAX_MESSAGE_CHARS :], "invalid_input")
     return answer["result"]

@@ -21,6 +21,7 @@ TOTAL_SECS = 600
 _SCP_LIKE = re.compile(r"\w[\w.-]*@\w[\w.-]*:[\w~/].*")
 # These would point git at the repository of a hook that runs us.
 _GIT_PLACES = re.compile("GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|(ALTERNATE_)?OBJECT_DIRECTOR.*)")
+_GIT_HELPER = r"""!f() { [ "$1" != get ] || printf 'username=%s\npassword=%s\n' "$DCC_LOGIN" "$DCC_PASSWORD"; }; f"""
 
 
 def masked(text: str) -> str:
@@ -123,7 +124,10 @@ def _git(arguments: tuple[str, ...], work: Path, url: str, progress: Progress | 
     if url.lower().startswith("https:"):  # Git would follow a redirect to HTTP. SSH is for the user's `insteadOf`.
         allowed = "https:ssh"
     environment |= {"GIT_ALLOW_PROTOCOL": allowed, "GIT_TERMINAL_PROMPT": "0", "GIT_DIR": str(work)}
-    command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "fetch.fsckObjects=true", *arguments]
+    address, options, login = _apart_from_login(url)
+    environment |= login
+    command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "fetch.fsckObjects=true", *options]
+    command += [address if each == url else each for each in arguments]
     deadline, pipe = time.monotonic() + TOTAL_SECS, subprocess.PIPE
     try:
         process = psutil.Popen(command, cwd=work, env=environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
@@ -149,6 +153,22 @@ def _git(arguments: tuple[str, ...], work: Path, url: str, progress: Progress | 
         said = complaint.decode(errors="replace").strip()
         raise BusError("not-found", masked(f"git cannot fetch {url}\n{said}")[:2000])
     return str(output.decode())
+
+
+def _apart_from_login(url: str) -> tuple[str, list[str], dict[str, str]]:
+    """Every user can read a command line. Return the bare address, and git's options and variables for the login."""
+    found = re.fullmatch(r"(https?://)([^/?#]*)@([^/?#]*)(.*)", url, re.IGNORECASE | re.DOTALL)
+    if found is None:
+        return url, [], {}
+    scheme, login, host, rest = found.groups()
+    user, colon, password = map(unquote, login.partition(":"))
+    if re.search(r"[\0\r\n]", user + password) or "=" in host:
+        raise BusError("invalid-params", f"{masked(url)} is not a valid address.")
+    key = f"credential.{scheme}{host}"  # For this server alone, wherever it redirects.
+    # With a password, the user's own helpers are neither asked nor told. Without one, they come first.
+    first = ["-c", f"{key}.helper="] if colon else [f"--config-env={key}.username=DCC_LOGIN"]
+    variables = {"DCC_LOGIN": user, "DCC_PASSWORD": password}
+    return scheme + host + rest, [*first, "-c", f"{key}.helper={_GIT_HELPER}"], variables
 
 
 def _size(folder: Path) -> int:

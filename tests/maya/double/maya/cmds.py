@@ -111,7 +111,10 @@ def file(
     type=None,
     options=None,
     force=False,
+    executeScriptNodes=True,
 ):
+    if open or i:
+        session.ran_script_nodes = executeScriptNodes
     if query:
         return session.path if sceneName else session.modified if modified else [] if reference else session.prompt
     plugin = {"OBJexport": "objExport", "Alembic": "AbcImport"}.get(type)

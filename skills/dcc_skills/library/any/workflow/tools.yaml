@@ -47,6 +47,7 @@ tools:
       properties:
         workflow_id: *text
         force_steps: {type: array, items: *text, description: Steps to repeat though they finished or may have.}
+        inputs: {type: object, description: "The secret inputs, which are not kept once a run has stopped."}
         expected_spec_hash: *text
         strict: {type: boolean}
         wait_secs: *wait

@@ -9,6 +9,7 @@ import bpy
 
 from dcc_mcp_core.skill import skill_success
 from dcc_nodes.host.blender_watch import mark_saved
+from dcc_nodes.host.python_code import scripts_are_off
 from dcc_skills.library.blender.common import Refusal, tool
 from dcc_skills.library.blender.files import to_read
 from dcc_skills.library.blender.operators import run
@@ -24,7 +25,8 @@ def main(path: str, discard_unsaved: bool = False) -> dict[str, Any]:
     if major > bpy.app.version[0]:
         raise Refusal(f"{file} was saved by Blender {major}, and could crash this older one.", "file_too_new")
     require_saved(discard_unsaved)
-    run(bpy.ops.wm.open_mainfile, filepath=str(file), load_ui=False)
+    guard = {"use_scripts": False} if scripts_are_off() else {}  # Otherwise the artist's preference decides.
+    run(bpy.ops.wm.open_mainfile, filepath=str(file), load_ui=False, **guard)
     mark_saved()
     return skill_success(f"Opened {file}.", object_count=len(bpy.context.scene.objects))
 
