@@ -34,7 +34,7 @@ from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Edge, json_response
 from dcc_bridges.web.rest import Rest
 from dcc_bridges.web.webhooks import Webhooks
-from dcc_bus import __version__, artefacts, launch
+from dcc_bus import __version__, artefacts, files, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, write_private
 from dcc_bus.server import BrokerServer, ipc_works
@@ -148,7 +148,7 @@ class Daemon:
         if self._successor is not None:
             handover.hand_over(self._successor, lock, self._listener)
         elif not self._replaced:
-            (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True)
+            files.patiently(lambda: (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True))
             # Staying up and recording were choices for this run. The next daemon that starts on demand exits when idle.
             lifetime = ("gateway_persist", "gateway_idle_timeout_secs", "pidfile", "traffic_capture", "traffic_config")
             launch.record_launch({k: v for k, v in dataclasses.asdict(self._settings).items() if k not in lifetime})
