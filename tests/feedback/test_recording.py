@@ -111,5 +111,5 @@ def test_a_finding_reads_as_editors_save_it_but_not_with_a_repeated_key(desk):
         path.write_bytes(text.encode(encoding))
         assert finding.read(path)[0] == clean
     path.write_text(text.replace("{", '{"intent": "Reviewed",', 1))
-    with pytest.raises(BusError, match="'intent' twice"):
+    with pytest.raises(BusError, match="`intent` stands twice"):
         finding.read(path)

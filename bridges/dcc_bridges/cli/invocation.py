@@ -13,7 +13,9 @@ import typer
 from dcc_bridges.cli import terminal
 from dcc_bridges.web.client import GatewayClient
 from dcc_bridges.web.profiles import Aim
+from dcc_bus import launch
 from dcc_bus.errors import BusError
+from dcc_bus.home import daemon_dir
 
 Json = dict[str, Any]
 Format = Literal["json", "ndjson", "toon", "human"]
@@ -92,6 +94,10 @@ class Invocation:
         aim = Aim("local") if url is None else self.aim if url == self.aim.url else Aim(base_url=url)
         self._gateway = aim.client(may_start and not self.no_auto_gateway)
         return self._gateway
+
+    def reconnect(self) -> None:
+        """Like a host, this starts a daemon that died, and not one that was stopped."""
+        self.connect(self.base_url, may_start=not (daemon_dir() / launch.STOPPED).exists())
 
     def check_aim(self, words: list[str]) -> None:
         if {words[0], " ".join(words[:2])} & _USE_ANY_GATEWAY or self.aim.url is None:

@@ -11,7 +11,7 @@ import typer
 from dcc_bridges.cli.catalog import show_reloaded
 from dcc_bridges.cli.invocation import DccType, Invocation, Json, given
 from dcc_bridges.cli.tables import show_table
-from dcc_bridges.cli.terminal import complain, outline, printable, say, styled, verdict
+from dcc_bridges.cli.terminal import complain, outline, printable, say, verdict, warn
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_skills import pack_install
@@ -74,7 +74,7 @@ def search(
     def show(_: Json) -> None:
         columns = {"name": "Package", "version": "Version", "dcc": "For", "description": "Description"}
         _table(found["hits"], columns, "No package matches.")
-        _warn(found["problems"])
+        warn(*found["problems"])
 
     ctx.obj.finish(found, show)
 
@@ -233,7 +233,7 @@ def pack(
     def show(_: Json) -> None:
         verdict(True, made["path"], f"files: {made['files']}")
         say(f"sha256:{made['sha256']}")
-        _warn([f"{name} may hold a secret, and is left out." for name in made["secrets_left_out"]])
+        warn(*[f"{name} may hold a secret, and is left out." for name in made["secrets_left_out"]])
 
     ctx.obj.finish({"success": True, **made}, show)
 
@@ -318,7 +318,7 @@ def _show_installed(done: Json) -> None:
         verb = "Already installed:" if each.get("status") == "unchanged" else "Installed"
         note = f"skills: {len(each['skills'])}, {'SHA-256' if each['sha256'] else 'commit'}: {_pin(each)}"
         verdict(True, f"{verb} {each['name']} {each['version']} for {each['dcc']}", note)
-    _warn(done.get("warnings", []))
+    warn(*done.get("warnings", []))
 
 
 def _show_reload(answer: Json) -> None:
@@ -329,12 +329,7 @@ def _show_reload(answer: Json) -> None:
 
 
 def _show_skipped(answer: Json) -> None:
-    _warn([f"{each['name']} was not checked. {each['reason']}" for each in answer["skipped"]])
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        say(f"{styled('warning:', fg='yellow', bold=True)} {printable(warning)}", err=True)
+    warn(*[f"{each['name']} was not checked. {each['reason']}" for each in answer["skipped"]])
 
 
 def _pin(package: Json) -> str:

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dcc_bridges.cli.invocation import Invocation, Json, given
 from dcc_bridges.cli.results import as_object, core_job_id, job_command, succeeded
 from dcc_bridges.cli.terminal import printable, say
-from dcc_bus import launch
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_bus.home import daemon_dir
 
 POLL_SECS = 1.0
 STALLED_SECS = 30
@@ -162,8 +160,8 @@ class Waiter:
         while True:
             asked_at = time.monotonic()
             try:
-                if self._lost:  # Like a host, this starts a daemon that died, and not one that was stopped.
-                    self._run.connect(self._run.base_url, may_start=not (daemon_dir() / launch.STOPPED).exists())
+                if self._lost:
+                    self._run.reconnect()
                 answer = request()
             except BusError as error:
                 if error.kind in _GATEWAY_LOST:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import ipaddress
 import json
 import os
 import socket
@@ -14,13 +13,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-import psutil
-
 from dcc_bridges.sidecar.relay import Relay
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
+from dcc_bus.urls import is_loopback
 from dcc_nodes.host import PACKAGES, command_port
 from dcc_nodes.host.sidecar_channel import SECRET_VARIABLE
+from dcc_nodes.supervisor.processes import Identity, identify
 
 SCHEMES = ("qtserver", "commandport", "ws", "wss")
 MAX_GREETING_BYTES = 1 << 20
@@ -40,24 +39,11 @@ class Options:
     start_daemon: bool
 
 
-class WatchedProcess:
-    def __init__(self, pid: int) -> None:
-        try:
-            self._process = psutil.Process(pid)
-        except psutil.NoSuchProcess:
-            raise BusError("bad-request", f"--watch-pid names no process: {pid}.") from None
-
-    def lives(self) -> bool:
-        """False also for a later process with its pid."""
-        try:
-            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-
 def run(options: Options) -> None:
     secret = os.environ.pop(SECRET_VARIABLE, None)  # A daemon that this process starts must not inherit it.
-    address, host = parse_address(options.host_rpc), WatchedProcess(options.watch_pid)
+    address, host = parse_address(options.host_rpc), identify(options.watch_pid)
+    if not host.lives():
+        raise BusError("bad-request", f"--watch-pid names no process: {options.watch_pid}.")
     port = address.port
     if address.scheme == "commandport":
         invitation = _ask_for_invitation(address, options, host)
@@ -83,19 +69,13 @@ def parse_address(uri: str) -> SplitResult:
         raise BusError(
             "bad-request", f"--host-rpc is SCHEME://HOST:PORT with one of {', '.join(SCHEMES)}, not {uri!r}."
         )
-    if address.scheme != "wss" and not _is_loopback(address.hostname or ""):
+    if address.scheme != "wss" and not is_loopback(address.hostname or ""):
         reason = "has neither encryption nor a login, so the host must be on this machine"
         raise BusError("bad-request", f"{address.scheme}:// {reason}. Use 127.0.0.1, not {address.hostname}.")
     return address
 
 
-def _is_loopback(name: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(name).is_loopback
-    return name == "localhost"
-
-
-def _connect(where: tuple[Any, Any], options: Options, host: WatchedProcess) -> socket.socket:
+def _connect(where: tuple[Any, Any], options: Options, host: Identity) -> socket.socket:
     """The host may still be opening its port."""
     deadline = time.monotonic() + options.connect_timeout_secs
     while host.lives():
@@ -108,7 +88,7 @@ def _connect(where: tuple[Any, Any], options: Options, host: WatchedProcess) -> 
     raise SystemExit(0)
 
 
-def _ask_for_invitation(address: SplitResult, options: Options, host: WatchedProcess) -> dict[str, Any] | None:
+def _ask_for_invitation(address: SplitResult, options: Options, host: Identity) -> dict[str, Any] | None:
     specs = filter(None, map(importlib.util.find_spec, PACKAGES))
     request = {
         "packages": {spec.name: str(Path(spec.origin or "").parent.parent) for spec in specs},

@@ -21,10 +21,10 @@ from dcc_bridges.cli.terminal import printable
 from dcc_bridges.tunnel import rules
 from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, PROTOCOL, Link, Registered, Stream
 from dcc_bridges.tunnel.target import Target
-from dcc_bridges.web.client import is_loopback
 from dcc_bridges.web.credentials import token_in
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
+from dcc_bus.urls import is_loopback
 
 log = logging.getLogger(__name__)
 

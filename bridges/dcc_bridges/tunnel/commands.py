@@ -42,7 +42,7 @@ def relay(
     from dcc_bridges.bridge import process
     from dcc_bridges.tunnel import rules
     from dcc_bridges.tunnel.relay import Options, Relay
-    from dcc_bridges.web.client import is_loopback
+    from dcc_bus.urls import is_loopback
 
     issuer, tls = tokens.Issuer(jwt_secret_file, public_host), None
     given = {"agent": agent_bind, "frontend": frontend_bind, "ws-frontend": ws_frontend_bind, "admin": admin_bind}

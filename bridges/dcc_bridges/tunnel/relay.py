@@ -20,7 +20,7 @@ from dcc_bridges.tunnel import forward, rules, tokens, websocket
 from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, MAX_HEAD_CHARS, MAX_STREAMS, PROTOCOL, Link, Registered, Request
 from dcc_bridges.tunnel.tokens import Claims, Issuer, Role
 from dcc_bridges.web.connection import Connection
-from dcc_bridges.web.edge import status_of
+from dcc_bridges.web.edge import error_response
 from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus.errors import BusError
 
@@ -252,9 +252,9 @@ def _server(handler: Handler) -> web.Server:
         try:
             return await handler(request)
         except BusError as error:
-            status = 502 if error.kind == "link-lost" else status_of(error)
-            fields = error.to_dict() | {"retryable": status in (429, 503) and not error.started}
-            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-            return web.json_response({"error": fields}, status=status, headers=headers)
+            response = error_response(error)
+            if error.kind == "link-lost":
+                response.set_status(502)
+            return response
 
     return web.Server(handle, handler_cancellation=True, **_CONNECTION)

@@ -10,9 +10,9 @@ from typing import cast
 from dcc_bridges.tunnel import rules, voucher
 from dcc_bridges.tunnel.link import CHUNK_BYTES, Headers, Request, Response, Stream
 from dcc_bridges.tunnel.voucher import Voucher
-from dcc_bridges.web.client import is_loopback
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.home import daemon_dir
+from dcc_bus.urls import is_loopback
 
 CONNECT_SECS = 10
 MAX_IDLE_CONNECTIONS = 16

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import http.client
-import ipaddress
 import json
 import socket
 import ssl
@@ -18,6 +17,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from dcc_bus import launch
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_bus.urls import is_loopback
 
 CONNECT_TIMEOUT_SECS = 5
 CHECK_EVERY_SECS = 2
@@ -171,13 +171,6 @@ def _probe_when_quiet(link: socket.socket) -> None:
         idle = socket.TCP_KEEPIDLE
     for option, value in ((idle, CHECK_EVERY_SECS), (socket.TCP_KEEPINTVL, CHECK_EVERY_SECS), (socket.TCP_KEEPCNT, 15)):
         link.setsockopt(socket.IPPROTO_TCP, option, value)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _may_run_a_tool(path: str) -> bool | str:
