@@ -15,13 +15,11 @@ from dcc_nodes.gateway.limits import MAX_STORED_ARGUMENT_CHARS
 MASK = "***"
 MAX_ITEMS = 20
 MAX_DEPTH = 4
-MAX_SEARCHED_BYTES = 64 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
+MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
 
 _UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
-_NAMES = (
-    r"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie"
-    r"|(?:api|access|private|script|licen[cs]e|signing)[_-]?key"
-)
+_KEYS = r"(?:api|access|private|script|licen[cs]e|signing)[_ -]?key"  # Not any key: scripts are full of keyframes.
+_NAMES = rf"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie|{_KEYS}"
 _SECRET_NAME = re.compile(_NAMES, re.IGNORECASE)
 _QUOTED = (
     r"[bfru]{0,2}(?:" + "|".join(rf"{quote}(?s:.*?)(?:(?<!\\){quote}|\Z)" for quote in ('"{3}', "'{3}", '"', "'")) + ")"
@@ -42,8 +40,8 @@ _SECRET_TEXT = re.compile(
 )
 # Most arguments hold nothing like a secret, and one pass over their lower-cased JSON shows that.
 SUSPECT = re.compile(
-    r"passw|passphrase|pwd|secret|token|key|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
-    r"|xox[abp]-|akia|eyj"
+    r"passw|passphrase|pwd|secret|token|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
+    rf"|xox[abp]-|akia|eyj|{_KEYS}|[?&](?:key|sig)=|signature="
 )
 
 
