@@ -56,6 +56,16 @@ def read_record(name: str) -> dict[str, Any]:
     return record
 
 
+def owner_token() -> str:
+    """The same from one daemon to the next, so that clients' settings stay valid."""
+    path = daemon_dir() / "token"
+    if not path.exists() or not path.read_text().strip():
+        import secrets
+
+        write_private("token", secrets.token_urlsafe(32))
+    return path.read_text().strip()
+
+
 def write_private(name: str, text: str) -> None:
     """Replace one of the daemon's files in one step, so that no reader sees half of it."""
     with files.replacing(daemon_dir() / name) as draft:

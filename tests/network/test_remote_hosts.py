@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from bridges.support import HERE, UNRULY
+from bridges.support import HERE, UNRULY, text
 from dcc_bus import artefacts, enrolment, home
 from dcc_skills import discovery
 from harness import BIN, ROOT, SKILLS, free_port, is_gone, wait_for
@@ -143,7 +143,7 @@ def test_bridged_programs_follow_the_enrolment(studio, desk):
     port, server = free_port(), BIN / "dcc-mcp-server"
     bridge = desk.spawn(server, "bridge", "--ws-port", str(port))
     translated = studio.join(desk.spawn(server, "translate", "--stdio", UNRULY))
-    assert "external" in translated.prefix and studio.gateway.get(f"/v1/tools?instance_id={translated.id}")["total"]
+    assert text(translated.call("echo", word="far")) == "far"
     wait_for(lambda: f":{port} " in desk.machine.shell("ss -ltn"), "the bridge")
     client = ROOT / "bridges/dcc_bridges/plugins/javascript/dcc-mcp.js"
     desk.spawn("node", HERE / "sketch.js", client, f"ws://127.0.0.1:{port}")

@@ -21,7 +21,7 @@ from dcc_bridges.web.connection import Connection, HttpRequest
 from dcc_bridges.web.edge import error_response
 from dcc_bus import __version__
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_bus.home import daemon_dir
+from dcc_bus.home import daemon_dir, owner_token
 
 log = logging.getLogger(__name__)
 
@@ -127,6 +127,7 @@ async def serve(port: int, options: Options) -> None:
     accepting = await loop.create_server(
         lambda: Connection(server, loop=loop, access_log=cast(Any, None)), sock=listener
     )
+    owner_token()  # On an enrolled machine no daemon has made it, and a user may have to copy it into a plug-in.
     log.info("Waiting for plug-ins at ws://127.0.0.1:%s", listener.getsockname()[1])
     try:
         await asyncio.Future()
@@ -138,10 +139,7 @@ async def serve(port: int, options: Options) -> None:
 
 async def _admit(request: HttpRequest) -> None:
     """By the rule of the daemon that runs now, or else of the one that this plug-in would start."""
-    token_path = daemon_dir() / "token"
-    if not (token := token_path.read_text().strip()):
-        raise BusError("not-ready", f"{token_path} is empty. Restart the daemon.")
-    admission = Admission(token, str(token_path), settings.resolve(None).require_token)
+    admission = Admission(owner_token(), str(daemon_dir() / "token"), settings.resolve(None).require_token)
     in_url = request.query.get("token")  # An embedded browser can set no header.
     credentials = request.headers.get("Authorization") if in_url is None else f"Bearer {in_url}"
     if credentials is not None:  # No page has the token, so it alone decides, whatever the Origin.

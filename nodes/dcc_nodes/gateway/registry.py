@@ -203,5 +203,5 @@ def _closest(name: str, choices: dict[str, str]) -> list[str]:
 
 def _suggest(close: list[str], hosts: list[Instance]) -> str:
     if not hosts:
-        return "No such application is connected: open it and call dcc_mcp_core.attach() there."
+        return "No such application is connected. Open it; `dcc-mcp-cli setup` makes it join."
     return f"Did you mean {' or '.join(close)}?" if close else "Use search to find it."
