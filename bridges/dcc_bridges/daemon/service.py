@@ -36,7 +36,7 @@ from dcc_bridges.web.rest import Rest
 from dcc_bridges.web.webhooks import Webhooks
 from dcc_bus import __version__, artefacts, files, launch
 from dcc_bus.errors import BusError
-from dcc_bus.home import daemon_dir, write_private
+from dcc_bus.home import daemon_dir, owner_token, write_private
 from dcc_bus.server import BrokerServer, ipc_works
 from dcc_nodes.gateway.feedback import Feedback
 from dcc_nodes.gateway.gateway import Gateway
@@ -79,7 +79,7 @@ class Daemon:
         self._loop = asyncio.get_running_loop()
         self._stopping = self._replaced = False
         self._successor: socket.socket | None = None
-        self._token = _token()
+        self._token = owner_token()
         self._store = Store(daemon_dir() / "state.db")
         self._bus = BrokerServer(lambda message: self._node.receive(message))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -248,14 +248,6 @@ async def _sweep_artefacts() -> None:
         except OSError as error:
             log.warning("Cannot remove expired artefacts: %s", error)
         await asyncio.sleep(SWEEP_EVERY_SECS)
-
-
-def _token() -> str:
-    """The same from one daemon to the next, so that clients' settings stay valid."""
-    path = daemon_dir() / "token"
-    if not path.exists() or not path.read_text().strip():
-        write_private("token", secrets.token_urlsafe(32))
-    return path.read_text().strip()
 
 
 def _policy(settings: Settings) -> Policy:
