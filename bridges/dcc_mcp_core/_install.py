@@ -13,7 +13,7 @@ _FULL_PYTHON = (3, 11)
 @contextmanager
 def full_install(what: str) -> Iterator[None]:
     """Put it round the imports that a DCC's Python may not manage."""
-    needs = f"{what} needs the full install: Python 3.11 or later, and `pip install dcc-mcp-bus`."
+    needs = f"{what} needs the full install: Python 3.11 or later, with dcc-mcp-bus and its dependencies."
     if sys.version_info < _FULL_PYTHON:
         raise ImportError(f"{needs} This is Python {platform.python_version()}.")
     try:

@@ -65,7 +65,7 @@ def test_every_library_that_fails_to_load_is_named_at_once(stack, temporary, tmp
 def test_the_listed_libraries_cover_what_the_wheel_needs():
     def needs(path):
         listing = subprocess.run(["ldd", path], capture_output=True, text=True, check=True).stdout
-        return dict(re.findall(r"(\S+) => (\S+)", listing))
+        return dict(re.findall(r"(?m)(\S+) => (.+?)(?: \(0x\w+\))?$", listing))
 
     wheel = Path(importlib.util.find_spec("bpy").origin)
     outside = {name: path for name, path in needs(wheel).items() if not path.startswith(str(wheel.parent))}

@@ -4,6 +4,7 @@ import base64
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from harness import ROOT, SKILLS, Stack, is_gone, wait_for
 
 PATHS = os.pathsep.join([str(SKILLS), str(Path(__file__).parent / "skills")])
 AWKWARD = "球体🎬 $(touch ran) `touch ran`; touch ran & \"a\" 'b' \\ %PATH% $env:PATH\nnext"
+RUNS_TYPESCRIPT = "process.exit(process.features.typescript ? 0 : 1)"
 # A child, and a grandchild that has left its session. Both say who they are and then wait.
 FAMILY = """
 import os, subprocess, time
@@ -80,6 +82,8 @@ def start_family(host, tmp_path, **meta):
 def test_arguments_arrive_on_standard_input_and_as_flags_and_stay_text(host, tool, program):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
+    if tool == "in_typescript" and not shutil.which("tsx") and subprocess.call(["node", "-e", RUNS_TYPESCRIPT]):
+        pytest.skip("This node is older than 22.18, and tsx is not installed")
     given = {"the_text": AWKWARD, "count": 3, "dry": True, "ids": [1], "long": "a" * 9000, "a b": "no flag"}
     output = host.call(tool, **given, _private=1)
     assert (output["given"], output["words"]) == (given, 6), output

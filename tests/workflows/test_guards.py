@@ -1,5 +1,7 @@
 """What a resume, a late approval or a greedy template must not get away with."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import is_gone, wait_for
@@ -77,7 +79,7 @@ def test_an_ended_run_leaves_no_secret_in_the_state_file_and_is_given_it_again(s
     def is_on_disk():
         return any(b"hunter2-" in file.read_bytes() for file in (studio.home / "daemon").glob("state.db*"))
 
-    step = ledger.step("a", "{{inputs.password}}")
+    step = ledger.step("a", file=f"{ledger.path}{{{{inputs.password}}}}")
     inputs = {"password": "hunter2-" * 2000, "shot": "010"}
     run = finish(studio, gate(), step, inputs=inputs)["workflow_id"]
     assert is_on_disk()
@@ -85,10 +87,14 @@ def test_an_ended_run_leaves_no_secret_in_the_state_file_and_is_given_it_again(s
     for given, complaint in [({}, "--inputs-file: password"), (inputs | {"shot": "020"}, "Only secrets")]:
         status, body = studio.post(f"/v1/workflows/{run}/resume", {"inputs": given})
         assert status == 400 and complaint in body["error"]["message"]
-    assert studio.host.call("workflows_resume", workflow_id=run, inputs={"password": "hunter2-new"})["resumed"]
+    assert studio.host.call("workflows_resume", workflow_id=run, inputs=inputs)["resumed"]
+    assert studio.request("DELETE", f"/v1/workflows/{run}")[1]["cancelled"]
+    wait_for(lambda: not is_on_disk())
+    (studio.folder / "secrets.yaml").write_text("password: hunter2-new")
+    assert studio.cli("workflow", "resume", run, "--inputs-file", "secrets.yaml").returncode == 3
     assert waiting(settled(studio, run)) == ["ask"]
     assert decide(studio, run, "ask")["status"] == "completed" and not is_on_disk()
-    assert ledger.lines() == ["hunter2-new"]
+    assert Path(f"{ledger.path}hunter2-new").read_text() == "a\n"
 
 
 def test_the_job_tools_know_a_runs_root_job(studio, ledger):

@@ -44,13 +44,10 @@ def run(
     \b
     dcc-mcp-cli workflow run turntable.workflow.yaml -i folder=/shots/010
     """
-    from dcc_nodes.workflow.reading import document, read_text
+    from dcc_nodes.workflow.reading import read_text
 
     invocation: Invocation = ctx.obj
-    values = document(read_text(inputs_file), inputs_file.name).value if inputs_file else {}
-    if not isinstance(values, dict) or not all("=" in each for each in inputs or ()):
-        raise typer.BadParameter("give --input as NAME=VALUE, and --inputs-file as a mapping of names to values", ctx)
-    values |= dict(each.split("=", 1) for each in inputs or ())
+    values = _inputs(ctx, inputs_file, inputs or [])
     path, (skill, _, name) = Path(source).expanduser(), source.rpartition("/")
     is_file = path.suffix.lower() in (".yaml", ".yml", ".json") or path.is_file()
     body = {"spec": read_text(path), "file": path.name[:200]} if is_file else given(skill=skill or None, name=name)
@@ -113,12 +110,14 @@ def resume(
     force_step: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Run it again, though it finished or may have.")
     ] = None,
+    inputs_file: Annotated[Path | None, typer.Option(help="Its secret inputs, which were erased as it ended.")] = None,
     dcc_type: DccType = None,
     instance_id: InstanceId = None,
     wait: Wait = True,
 ) -> None:
     """Go on with a run that has stopped, from its first unfinished step."""
     body = given(force_steps=force_step, dcc_type=dcc_type, instance_id=instance_id)
+    body["inputs"] = _inputs(ctx, inputs_file, [])
     _finish(ctx.obj, ctx.obj.ask("POST", f"{_path(run_id)}/resume", body), wait)
 
 
@@ -146,6 +145,15 @@ def schedules(ctx: typer.Context) -> None:
     """List the schedules, with their next and last fires and their mistakes."""
     listing = ctx.obj.ask("GET", "/v1/schedules")
     ctx.obj.finish(listing, outline, not listing["problems"])
+
+
+def _inputs(ctx: typer.Context, file: Path | None, pairs: list[str]) -> Json:
+    from dcc_nodes.workflow.reading import document, read_text
+
+    values = document(read_text(file), file.name).value if file else {}
+    if not isinstance(values, dict) or not all("=" in each for each in pairs):
+        raise typer.BadParameter("give --input as NAME=VALUE, and --inputs-file as a mapping of names to values", ctx)
+    return values | dict(each.split("=", 1) for each in pairs)
 
 
 def _path(run_id: str) -> str:
