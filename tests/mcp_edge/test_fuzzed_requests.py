@@ -72,3 +72,10 @@ def test_over_stdio(shared):
     relay = Stdio(shared, MODERN)
     for seed in range(300, 450):
         over_stdio(relay, seed)
+
+
+def test_a_name_too_long_for_a_header_is_refused_as_that(shared):
+    relay = Stdio(shared, MODERN)
+    relay.start("resources/read", {"uri": "a" * 9000})
+    error = relay.read()["error"]
+    assert error["code"] == -32602 and "too long" in error["message"]

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from dcc_bridges.web import connection
+from dcc_bus import files
 from dcc_skills import pack_archive
 
 
@@ -37,6 +38,21 @@ def test_a_connection_past_the_limit_is_closed_and_a_freed_place_is_used_again(m
             await server.shutdown(0.05)
 
     asyncio.run(asyncio.wait_for(scenario(), 30))
+
+
+def test_a_file_that_is_in_use_for_a_moment_is_waited_for(monkeypatch):
+    refusals = [PermissionError(), PermissionError()]
+
+    def action():
+        if refusals:
+            raise refusals.pop()
+        return "done"
+
+    monkeypatch.setattr(files, "SHARING_PATIENCE_SECS", 0)
+    with pytest.raises(PermissionError):
+        files.patiently(action)
+    monkeypatch.setattr(files, "SHARING_PATIENCE_SECS", 30)
+    assert files.patiently(action) == "done"
 
 
 @pytest.mark.parametrize("name", ["CONOUT$", "conin$.txt", "COM¹", "lpt³.py", "nul .txt"])

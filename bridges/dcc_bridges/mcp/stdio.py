@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 MAX_OPEN_REQUESTS = 256  # Later ones wait their turn.
 MAX_IDLE_CONNECTIONS = 8
+MAX_HEADER_CHARS = 8000  # Near what aiohttp reads. Past that it answers in plain text.
 CONNECT_SECS = 8  # A client gives a server 10 s to start.
 SILENCE_SECS = 90  # The daemon answers, or makes a job, well within this; its streams are never quiet for so long.
 REOPEN_SECS = 0.25
@@ -264,7 +265,10 @@ class Relay:
     def _era_headers(self, message: Message | None) -> dict[str, str]:
         if message is None or protocol.VERSION_KEY not in message.meta:
             return self._session
-        return {name: protocol.encode_header(value) for name, value in protocol.routing_headers(message).items()}
+        headers = {name: protocol.encode_header(value) for name, value in protocol.routing_headers(message).items()}
+        if any(len(value) > MAX_HEADER_CHARS for value in headers.values()):
+            raise BusError("bad-request", "The request's method, name or URI is too long.")
+        return headers
 
     def _connect(self, start: bool) -> Connection:
         with suppress(IndexError):
@@ -309,7 +313,8 @@ def _events(response: http.client.HTTPResponse, exchange: Exchange) -> Iterator[
 
 def _failure(body: Json, error: BusError) -> Json:
     if body["method"] != "tools/call":
-        return RpcError(protocol.INTERNAL_ERROR, error.message, error.to_dict()).response(body["id"])
+        code = protocol.INVALID_PARAMS if error.kind == "bad-request" else protocol.INTERNAL_ERROR
+        return RpcError(code, error.message, error.to_dict()).response(body["id"])
     content = [{"type": "text", "text": to_json({"error": error.to_dict()}).decode()}]
     result = {"content": content, "isError": True, "resultType": "complete"}
     return {"jsonrpc": "2.0", "id": body["id"], "result": result}
