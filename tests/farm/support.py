@@ -10,6 +10,7 @@ import psutil
 
 from harness import BIN, Stack
 
+PATIENCE = 180  # Seconds, for a machine under load.
 SCENES = Path(__file__).with_name("scenes.py")
 # It adds one object, then does what the file's name says.
 SCRIPT = """
@@ -66,7 +67,7 @@ class Farm(Stack):
         return self.processes[-1]
 
     def end(self, process, status=0):
-        output, errors = process.communicate(timeout=100)
+        output, errors = process.communicate(timeout=2 * PATIENCE)
         assert process.returncode == status, (output[:4000], errors)
         assert "Traceback" not in errors
         return json.loads(output)

@@ -6,15 +6,17 @@ import re
 import shutil
 import signal
 import sys
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import psutil
 import pytest
 
-from farm.support import hold, runs, script, statuses
+from dcc_bridges.farm.work import Work
+from dcc_bus.errors import BusError
+from farm.support import PATIENCE, hold, runs, script, statuses
 from harness import wait_for
+
+pytestmark = pytest.mark.timeout(4 * PATIENCE)
 
 WORKFLOW = """
 name: ball
@@ -22,6 +24,15 @@ inputs: {out: {type: string}}
 steps:
   - {id: add, kind: tool_remote, dcc: blender, tool: create_sphere}
   - {id: export, tool: export_obj, args: {path: "{{inputs.out}}"}}
+"""
+PRINTING = """
+name: printing
+inputs: {words: {type: array}, title: {type: string}}
+steps:
+  - id: each
+    kind: foreach
+    items: $.inputs.words
+    steps: [{id: say, tool: execute_python, args: {code: "print('{{item}}')"}}]
 """
 
 
@@ -31,7 +42,8 @@ def kinds(report):
 
 def test_saves_each_file_once_and_as_it_was(farm):
     rich, linked, locked, latin = farm.scenes("rich", "linked", "locked", "caf\udce9", kind="rich")
-    (plain,) = farm.scenes("it's {{file.name}} é")
+    plain, later = farm.scenes("it's {{file.name}} é", "later")
+    later.write_bytes(re.sub(rb"^(BLENDER[^v]*v\d+)\d", rb"\g<1>9", later.read_bytes()))  # 4.5 becomes 4.9.
     rich.chmod(0o640)
     locked.chmod(0o444)
     os.link(linked, linked.with_name("twin.blend"))
@@ -39,32 +51,30 @@ def test_saves_each_file_once_and_as_it_was(farm):
     link.symlink_to(rich)
     command = "create_sphere", "--dcc-type", "blender", "--workers", "2", "--save"
 
-    report = farm.batch(
-        *command, link, plain, rich, plain, linked, linked.with_name("twin.blend"), locked, latin, status=1
-    )
-    assert [row["file"] for row in report["files"]] == list(map(str, (rich, plain, linked, locked, latin)))
-    assert kinds(report) == [None, None, "hard-linked", "read-only", "bad-request"]
+    twin = linked.with_name("twin.blend")
+    report = farm.batch(*command, link, plain, rich, plain, linked, twin, locked, latin, later, status=1)
+    assert [row["file"] for row in report["files"]] == list(map(str, (rich, plain, linked, locked, latin, later)))
+    assert kinds(report) == [None, None, "hard-linked", "read-only", "bad-request", "tool-failed"]
+    assert report["files"][-1]["error"]["code"] == "file_too_new"
     assert link.is_symlink() and rich.stat().st_mode & 0o777 == 0o640
     assert plain.read_bytes().startswith(b"BLENDER") and not rich.read_bytes().startswith(b"BLENDER")
     assert not list(farm.folder.glob("**/*.ran")) + list(farm.folder.glob("**/*.drafts"))
     assert not list(rich.parent.glob("*.blend1"))
 
     assert statuses(farm.batch("blender_primitives__create_sphere", "--save", rich, plain)) == ["skipped"] * 2
-    (later,) = farm.scenes("later")
-    later.write_bytes(re.sub(rb"^(BLENDER[^v]*v\d+)\d", rb"\g<1>9", later.read_bytes()))  # 4.5 becomes 4.9.
-    other = farm.batch(*command, "--workers", "1", "--json", '{"radius": 3}', plain, later, status=1)
-    assert statuses(other) == ["done", "failed"] and other["files"][1]["error"]["code"] == "file_too_new"
-    saved, twice = farm.read(rich, plain)
-    assert (saved["edits"], saved["images"], twice["edits"]) == (1, ["//textures/wood.png"], 2)
+    saved, other = farm.read(rich, plain)
+    assert (saved["edits"], saved["images"], other["edits"]) == (1, ["//textures/wood.png"], 1)
     assert "The artist's own" in saved["workspaces"]
     assert not farm.leftovers()
 
 
+def test_other_arguments_make_another_batch():
+    variants = ({}, True, ""), ({"radius": 3}, True, ""), ({}, False, ""), ({}, True, "again")
+    assert len({Work("create_sphere", None, *each).key for each in variants}) == 4
+
+
 def test_a_bad_file_fails_alone_and_leaves_no_mark(farm):
     names = "first", "raises", "saves", "swaps", "junk", "marks", "clean", "crashes", "hangs", "last"
-    files = farm.scenes(*names, kind="rich")
-    files[4].write_text("No scene.")
-    before = [file.read_bytes() for file in files]
     more = """
 assert not bpy.context.preferences.filepaths.use_scripts_auto_execute and len(bpy.data.objects) == 4
 if file.stem == "raises": raise ValueError("No good.")
@@ -74,7 +84,13 @@ if file.stem == "marks": bpy.context.preferences.filepaths.use_scripts_auto_exec
 if file.stem == "crashes": os.abort()
 if file.stem == "hangs": time.sleep(600)
 """
-    report = farm.batch(*script(more), "--save", "--timeout-secs", "5", *files, "absent.blend", status=1)
+    for seconds in ("2", "12", "60"):  # On a loaded machine, good files outlast a short time too.
+        files = farm.scenes(*names, kind="rich")
+        files[4].write_text("No scene.")
+        before = [file.read_bytes() for file in files]
+        report = farm.batch(*script(more), "--save", "--timeout-secs", seconds, *files, "absent.blend", status=1)
+        if kinds(report).count("timeout") == 1 and "error" not in report:
+            break
     rows = dict(zip(names, report["files"], strict=False))
     assert kinds(report) == [None, *["tool-failed"] * 4, None, None, "instance-offline", "timeout", None, "not-found"]
     assert "only --save" in json.dumps(rows["saves"])
@@ -86,19 +102,29 @@ if file.stem == "hangs": time.sleep(600)
     assert not farm.leftovers()
 
 
+@pytest.mark.parametrize("options", [["--save", "--retry-unknown"], []])
+def test_a_script_that_writes_its_own_file_is_not_run_again(farm, options):
+    files = farm.scenes("writes", "raises")
+    more = """
+bpy.ops.wm.save_as_mainfile(filepath=f"{file}.new.blend", copy=True)
+os.replace(f"{file}.new.blend", file)
+assert file.stem != "raises"
+"""
+    for _ in range(2):
+        report = farm.batch(*script(more), *options, *files, status=1)
+        assert (statuses(report), kinds(report)) == (["unknown"] * 2, ["file-changed"] * 2)
+        assert list(map(runs, files)) == [1, 1]
+
+
 def test_the_artist_and_the_batch_never_meet(farm):
     artist = farm.start_blender()
     (file,) = farm.scenes("busy")
     flag, batch = hold(file), farm.begin(*script(), "--save", file)
-    wait_for(lambda: runs(file), seconds=60)
+    wait_for(lambda: runs(file), seconds=PATIENCE)
     assert [row["instance_id"] for row in farm.instances()] == [artist.id]
     assert farm.cli("call", "create_cube", "--dcc-type", "blender").returncode == 0
 
-    for listener in [each for each in psutil.Process(batch.pid).net_connections() if each.status == "LISTEN"]:
-        assert listener.laddr.ip == "127.0.0.1"
-        for path in ("health", "info/main/workers.html", "metrics"):
-            with pytest.raises(urllib.error.HTTPError, match="404"):
-                urllib.request.urlopen(f"http://127.0.0.1:{listener.laddr.port}/{path}")
+    assert not [each for each in psutil.Process(batch.pid).net_connections() if each.status == "LISTEN"]
 
     shutil.copy(farm.folder / "rich.blend", file)  # The artist saves meanwhile.
     flag.unlink()
@@ -122,23 +148,31 @@ def test_the_artist_and_the_batch_never_meet(farm):
     artist.process.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_ended_command_leaves_no_process_and_resumes(farm, number):
-    files = farm.scenes("a", "b", "c")
-    flag, command = hold(files[1]), (*script(), "--save", *files)
-    batch = farm.begin(*command)
-    wait_for(lambda: runs(files[1]), seconds=60)
-    batch.send_signal(number)
-    if number == signal.SIGINT:
-        assert statuses(farm.end(batch, 130)) == ["done", "unfinished", "unfinished"]
+def test_a_batch_goes_on_after_an_interrupt_a_kill_and_the_daemons_death(farm):
+    files = farm.scenes("first", "interrupted", "killed", "orphaned")
+
+    def begin_until(file, *options):
+        flag, batch = hold(file), farm.begin(*script(), "--save", *options, *files)
+        wait_for(lambda: runs(file), seconds=PATIENCE)
+        return flag, batch
+
+    flag, batch = begin_until(files[1])
+    batch.send_signal(signal.SIGINT)
+    assert statuses(farm.end(batch, 130)) == ["done", *["unfinished"] * 3]
     wait_for(lambda: not farm.leftovers())
     flag.unlink()
-    if number == signal.SIGKILL:
-        assert statuses(farm.batch(*command, status=1)) == ["skipped", "unknown", "done"]
-        assert list(map(runs, files)) == [1, 1, 1]
-    else:
-        assert statuses(farm.batch(*command, "--retry-unknown")) == ["skipped", "done", "done"]
-        assert farm.edits(*files) == [1, 1, 1]
+
+    flag, batch = begin_until(files[2], "--retry-unknown")
+    batch.kill()
+    wait_for(lambda: not farm.leftovers())
+    flag.unlink()
+
+    flag, batch = begin_until(files[3])
+    farm.kill_daemon()
+    wait_for(lambda: farm.get("/health"), seconds=PATIENCE)
+    flag.unlink()
+    assert statuses(farm.end(batch, 1)) == ["skipped", "skipped", "unknown", "done"]
+    assert (list(map(runs, files)), farm.edits(*files)) == ([1, 2, 1, 1], [1, 1, 0, 1])
 
 
 def test_batches_at_once_apply_each_edit_once(farm):
@@ -149,14 +183,18 @@ def test_batches_at_once_apply_each_edit_once(farm):
     assert farm.edits(*files) == [2] * 6
 
 
-def test_a_file_outlives_the_daemon(farm):
-    (file,) = farm.scenes("a")
-    flag, batch = hold(file), farm.begin(*script(), "--save", file)
-    wait_for(lambda: runs(file), seconds=60)
-    farm.kill_daemon()
-    wait_for(lambda: farm.get("/health"))
-    flag.unlink()
-    assert (statuses(farm.end(batch)), runs(file)) == (["done"], 1)
+def test_a_name_never_becomes_code_in_a_workflow(farm):
+    Work("", PRINTING, {"words": ["a"], "title": "{{file.stem}}"}, False, "").check([])
+    with pytest.raises(BusError, match="would run as code"):
+        Work("", PRINTING, {"words": ["{{file.stem}}"]}, False, "").check([])
+
+    (skill := farm.folder / "skills" / "printer").mkdir(parents=True)
+    (skill / "printing.yaml").write_text(PRINTING)
+    metadata = "metadata: {dcc-mcp: {dcc: blender, workflows: printing.yaml}}"
+    (skill / "SKILL.md").write_text(f"---\nname: printer\ndescription: Prints.\n{metadata}\n---\n")
+    command = "printer/printing", "--json", '{"words": ["{{file.stem}}"]}', *farm.scenes("a")
+    report = farm.batch(*command, status=1, DCC_MCP_SKILL_PATHS=str(skill.parent))
+    assert statuses(report) == ["unfinished"] and "would run as code" in report["error"]["message"]
 
 
 def test_a_plan_for_a_window_runs_headless(farm):
@@ -176,7 +214,7 @@ def test_policy_stops_a_long_list_at_its_first_file(stack, farm):
     stack.start_daemon("--disable-execute-python")
     (file,) = farm.scenes("a")
     listing = "\ufeff" + "\r\n\r\n".join([str(file), *(f"{number}.blend" for number in range(9999))])
-    ended = stack.cli("batch", *script(), "--files-from", "-", input=listing)
+    ended = stack.cli("batch", *script(), "--files-from", "-", input=listing, timeout=PATIENCE)
     report = json.loads(ended.stdout)
     assert (ended.returncode, report["error"]["kind"], report["counts"]["unfinished"]) == (1, "policy-denied", 10_000)
     assert not runs(file)

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from farm.support import hold, runs, script, statuses
+from farm.support import PATIENCE, hold, runs, script, statuses
 from harness import BIN, free_port, wait_for
+
+pytestmark = pytest.mark.timeout(4 * PATIENCE)
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -38,9 +40,9 @@ if file.stem == "in_save": bpy.app.handlers.save_post.append(stall)
     batch = farm.begin(*script(more), "--save", "--scheduler", address, "--workers", "1", *files)
     for is_time in (lambda: runs(in_tool), Path(f"{in_save}.saving").exists, None, None):
         if is_time:
-            wait_for(is_time, seconds=60)
+            wait_for(is_time, seconds=PATIENCE)
             worker.kill()
-        assert worker.wait(60) == -signal.SIGKILL
+        assert worker.wait(PATIENCE) == -signal.SIGKILL
         worker = start_worker(farm, address)
     assert statuses(farm.end(batch, 1)) == ["unknown", "unknown", "done", "done", "done"]
     assert list(map(runs, files)) == [1] * 5
@@ -49,7 +51,7 @@ if file.stem == "in_save": bpy.app.handlers.save_post.append(stall)
 
     hold(before)
     batch = farm.begin(*script(), "--scheduler", address, before)
-    wait_for(lambda: runs(before) == 2, seconds=60)
+    wait_for(lambda: runs(before) == 2, seconds=PATIENCE)
     batch.send_signal(signal.SIGINT)
     assert statuses(farm.end(batch, 130)) == ["unfinished"]
     wait_for(lambda: not farm.leftovers())

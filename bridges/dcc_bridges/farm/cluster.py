@@ -26,12 +26,22 @@ WORKER_WAIT_SECS = 600  # A studio's workers may be waiting in a queue of their 
 MAX_IN_FLIGHT = 2000
 
 _LOCAL = {
-    # Dask opens its HTTP ports even without a dashboard. With no routes, they only answer 404.
-    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.http.routes": [],  # Nothing serves them, so their modules need not load.
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
 }
+
+
+class _Portless:
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Dask opens HTTP ports even without a dashboard, and has no setting against it."""
+
+
+class _Scheduler(_Portless, distributed.Scheduler): ...
+
+
+class _Worker(_Portless, distributed.Worker): ...
 
 
 @contextmanager
@@ -59,9 +69,9 @@ def _local(cleanup: ExitStack, workers: int) -> Any:
     cleanup.enter_context(dask.config.set({"temporary-directory": folder}))
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     cluster = distributed.SpecCluster(
-        scheduler={"cls": distributed.Scheduler, "options": {"protocol": "inproc://", **quiet}},
+        scheduler={"cls": _Scheduler, "options": {"protocol": "inproc://", **quiet}},
         workers={
-            number: {"cls": distributed.Worker, "options": {"nthreads": 1, "memory_limit": 0, **quiet}}
+            number: {"cls": _Worker, "options": {"nthreads": 1, "memory_limit": 0, **quiet}}
             for number in range(workers)
         },
         silence_logs=logging.CRITICAL,

@@ -44,6 +44,13 @@ def digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def changed(**details: Any) -> BusError:
+    """Nothing tells an artist's save from the tool's own, which a second run would repeat."""
+    advice = "Look at it; with another --name it runs again."
+    message = f"Someone, or the tool itself, wrote the file after it was opened. The batch left it so. {advice}"
+    return BusError("file-changed", message, True, **details)
+
+
 def check_replaceable(file: Path) -> None:
     if not (os.access(file, os.W_OK) and file.stat().st_mode & 0o222):  # Root may write anything.
         raise BusError("read-only", "The file is read-only, so it cannot be saved.")
@@ -112,7 +119,7 @@ class Ledger:
         os.utime(draft)
         _sync(draft)
         if digest(file) != receipt.before or stamp(file) != receipt.stamp:
-            raise BusError("file-changed", "The file changed after it was opened, so it was not replaced.", True)
+            raise changed()
         _replace(draft, file)
 
 

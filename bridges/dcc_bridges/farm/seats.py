@@ -77,10 +77,8 @@ class Seat:
         work = self._run.work
         if not work.is_workflow:
             return self._call(work.source, arguments)
-        skill, _, name = work.source.partition("/")
-        which = {"spec": work.spec} if work.spec else {"skill": skill, "name": name}
         with self._replacing_on_doubt():
-            state = self._call("workflow__workflows_run", {**which, "inputs": arguments})
+            state = self._call("workflow__workflows_run", {**work.workflow, "inputs": arguments})
             path = f"/v1/workflows/{state['workflow_id']}"
             while not state["terminal"] or "outputs" not in state:
                 if state["approvals"] or time.monotonic() > self._deadline:
@@ -112,11 +110,15 @@ class Seat:
                 self._dcc = dcc = Headless(self._run)
             self._deadline = time.monotonic() + self._run.timeout_secs
             dcc.wait_until_ready(self._ask)
-            if not self._run.work.is_workflow:
-                which = {"tool_slug": self._run.work.source, "instance_id": dcc.instance_id}
+            work = self._run.work
+            if not work.is_workflow:
+                which = {"tool_slug": work.source, "instance_id": dcc.instance_id}
                 described = self._ask("POST", "/v1/describe", which)
                 self.tool_name = described["record"]["tool_slug"].rpartition(".")[2]
                 self._traits = described["tool"].get("annotations", {})
+            elif not work.spec:
+                for found in self._call("workflow__workflows_lookup", work.workflow)["workflows"]:
+                    work.check_code(found.get("inputs_in_code", ()))
         except BusError as error:
             self.stop()
             raise Unfit(error.kind, error.message, **error.details) from None
@@ -124,10 +126,9 @@ class Seat:
     def _call(self, tool: str, arguments: Json) -> Any:
         left = min(max(self._deadline - time.monotonic(), 0.001), MAX_TIMEOUT_SECS)
         meta = self._meta() | {"timeout_secs": left, "dcc.wait_for_terminal": True}
+        call = {"tool_slug": tool, "arguments": arguments, "meta": meta}
         with self._replacing_on_doubt():
-            output = self._pinned("POST", "/v1/call", {"tool_slug": tool, "arguments": arguments, "meta": meta})[
-                "output"
-            ]
+            output = self._pinned("POST", "/v1/call", call)["output"]
         if failed(output):
             message = str(output.get("message") or "The tool failed.")[:2000]
             raise BusError("tool-failed", message, True, tool=tool, code=str(output.get("error"))[:2000])

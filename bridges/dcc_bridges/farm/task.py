@@ -12,7 +12,7 @@ from filelock import Timeout
 
 from dcc_bridges.farm import seats
 from dcc_bridges.farm.headless import START_TIMEOUT_SECS
-from dcc_bridges.farm.receipts import Ledger, Receipt, check_replaceable, digest, stamp
+from dcc_bridges.farm.receipts import Ledger, Receipt, changed, check_replaceable, digest, stamp
 from dcc_bridges.farm.seats import Seat, Unfit
 from dcc_bridges.farm.work import Json, Run
 from dcc_bus.errors import UNKNOWN, BusError
@@ -20,6 +20,7 @@ from dcc_nodes.gateway import arguments
 
 MAX_OUTPUT_BYTES = 64 << 10
 LOCK_POLL_SECS = 0.5
+_DOUBTS = ("outcome-unknown", "file-changed")
 
 
 def process(run: Run, worker: str, name: str) -> Json:
@@ -39,7 +40,7 @@ def process(run: Run, worker: str, name: str) -> Json:
 
 
 def failure(error: BusError) -> Json:
-    return {"status": "unknown" if error.kind == "outcome-unknown" else "failed", "error": error.to_dict()}
+    return {"status": "unknown" if error.kind in _DOUBTS else "failed", "error": error.to_dict()}
 
 
 def _under_lock(run: Run, seat: Seat, file: Path) -> Json:
@@ -58,7 +59,12 @@ def _settle(run: Run, seat: Seat, file: Path, ledger: Ledger, receipt: Receipt) 
     """Say what came of an earlier turn, or None if the work is still to do."""
     is_ours = receipt.run_id == run.id
     if receipt.stage == "failed":
-        return failure(BusError.from_dict(receipt.error or {})) if is_ours else None
+        error = BusError.from_dict(receipt.error or {})
+        if error.kind == "file-changed" and (
+            digest(file) != receipt.before if run.work.save else not run.retry_unknown
+        ):
+            return failure(error)
+        return failure(error) if is_ours else None
     if not run.work.is_workflow and "__" in run.work.source and run.work.source != receipt.tool:
         raise BusError("bad-request", f"This batch was begun with {receipt.tool}. Give another --name.")
     has_stamp = stamp(file) == receipt.stamp
@@ -102,14 +108,14 @@ def _carry_out(run: Run, seat: Seat, file: Path, ledger: Ledger) -> Json:
             ledger.write(receipt)
             ledger.publish(draft, receipt)
         elif stamp(file) != receipt.stamp:
-            raise BusError("file-changed", "The file changed while the tool ran. The batch did not save it.", True)
+            raise changed()
     except (BusError, OSError) as problem:
         error = problem if isinstance(problem, BusError) else BusError("io-error", f"{problem}.", True)
         ledger.drop_drafts()
-        if work.save and error.kind != "file-changed" and stamp(file) != receipt.stamp:
-            message = f"The file changed, perhaps by the tool's own hand, and then it failed: {error.message}"
-            raise BusError("outcome-unknown", message, UNKNOWN) from None
-        if not seat.is_closed:  # An interruption is no failure of the tool.
+        if error.kind != "file-changed" and stamp(file) != receipt.stamp:
+            error = changed(failure=error.to_dict())
+        is_cut_short = seat.is_closed or error.kind == "outcome-unknown"
+        if error.kind == "file-changed" or not is_cut_short:
             receipt.stage, receipt.error = "failed", error.to_dict()
             ledger.write(receipt)
         raise error from None

@@ -15,10 +15,9 @@ from typing import Any
 
 from dcc_bus.errors import BusError
 from dcc_nodes.workflow import expressions
-from dcc_nodes.workflow.spec import WorkflowSpec, walk
+from dcc_nodes.workflow.spec import CODE_ARGUMENTS, EVERY_INPUT, Step, WorkflowSpec, inputs_in_code, walk
 
 MAX_FILES = 1_000_000
-CODE_ARGUMENTS = ("code", "script", "expression")
 
 Json = dict[str, Any]
 
@@ -46,6 +45,12 @@ class Work:
     def is_workflow(self) -> bool:
         return self.spec is not None or "/" in self.source
 
+    @property
+    def workflow(self) -> Json:
+        """As the `workflow` skill's tools name it."""
+        skill, _, name = self.source.partition("/")
+        return {"spec": self.spec} if self.spec else {"skill": skill, "name": name}
+
     def arguments_for(self, file: Path) -> Json:
         filled: Json = _fill(self.arguments, file)
         return filled
@@ -56,14 +61,21 @@ class Work:
             raise BusError("bad-request", f"Give a tool's name, not {self.source!r}: a batch has DCCs of its own.")
         files = [file for file in files if not name_problem(file)]
         self.arguments_for(Path("any.blend"))
-        per_file = {name for name, value in self.arguments.items() if any(map(_PLACEHOLDER.search, _texts(value)))}
         if self.spec is not None:
-            _check_steps(self.spec, per_file)
-        elif in_code := per_file.intersection(CODE_ARGUMENTS):
-            raise _name_as_code(f"`{in_code.pop()}`")
+            self.check_code(inputs_in_code(_checked_steps(self.spec), {}))
+        elif not self.is_workflow:  # A skill's workflow is known only once a DCC is up.
+            self.check_code(CODE_ARGUMENTS)
         for text in _texts(self.arguments):
             if re.search(r"\{\{\s*file\.(stem|name)", text) and os.path.isabs(text) and not text.startswith("//"):
                 _check_distinct(text, files)
+
+    def check_code(self, in_code: Iterable[str]) -> None:
+        """Refuse a file's name in the arguments, or inputs, that become code."""
+        names = set(in_code)
+        for name, value in self.arguments.items():
+            if names & {name, EVERY_INPUT} and any(map(_PLACEHOLDER.search, _texts(value))):
+                message = f"A file's name in `{name}` would run as code. Read `bpy.data.filepath` there."
+                raise BusError("bad-request", message)
 
 
 @dataclass(frozen=True)
@@ -103,20 +115,13 @@ def _texts(value: Any) -> list[str]:
     return found
 
 
-def _name_as_code(where: str) -> BusError:
-    return BusError("bad-request", f"A file's name in {where} would run as code. Read `bpy.data.filepath` there.")
-
-
-def _check_steps(text: str, per_file: set[str]) -> None:
+def _checked_steps(text: str) -> list[Step]:
     spec = WorkflowSpec(text)
     spec.validate()
     for step in walk(spec.steps):
         if step.kind == "approve" or step.dcc not in (None, "blender"):
             raise BusError("bad-request", f"The step {step.id} needs a person or another DCC. A batch has neither.")
-        for code in _texts([step.args.get(name) for name in CODE_ARGUMENTS]):
-            for names in expressions.references(code):
-                if names == ["inputs"] or names[names[0] == "inputs"] in per_file:
-                    raise _name_as_code(f"the step {step.id}")
+    return spec.steps
 
 
 def _check_distinct(path: str, files: list[Path]) -> None:

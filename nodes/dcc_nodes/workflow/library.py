@@ -11,7 +11,7 @@ from dcc_bus.errors import BusError
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.workflow.reading import SpecError
-from dcc_nodes.workflow.spec import WorkflowSpec
+from dcc_nodes.workflow.spec import WorkflowSpec, inputs_in_code
 from dcc_skills.model import Skill, SkillError
 from dcc_skills.source import Source, is_yaml
 
@@ -36,7 +36,9 @@ class Library:
                 continue
             words = f"{spec.name} {spec.description}".lower()
             if name in ("", spec.name) and all(word in words for word in query.lower().split()):
-                facts = {"description": spec.description, "inputs": spec.inputs, "path": path}
+                facts: Json = {"description": spec.description, "inputs": spec.inputs, "path": path}
+                if in_code := sorted(set(inputs_in_code(spec.steps, {}))):
+                    facts["inputs_in_code"] = in_code
                 listed.append({"name": spec.name, "skill": owner, **facts})
         return {"workflows": listed, "problems": problems}
 

@@ -23,7 +23,8 @@ from dcc_skills.model import Problem, Tool
 
 MAX_STEPS = 1000
 MAX_WAIT_SECS = 10 * 365 * 86400
-EVERY_STEP = "*"
+EVERY_STEP = EVERY_INPUT = "*"
+CODE_ARGUMENTS = ("code", "script", "expression")
 
 _ID = re.compile(r"[\w-]{1,64}")
 _CALL_KEYS = ("tool", "args", "timeout_secs", "retry", "idempotency_key", "idempotency_scope", "idempotency_ttl_secs")
@@ -93,6 +94,24 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from step.inside()
+
+
+def inputs_in_code(steps: Iterable[Step], items: dict[str, set[str]]) -> Iterator[str]:
+    """The inputs that templates put into code, also as a loop's items. What a step returns is not followed."""
+
+    def inputs_of(names: list[str]) -> set[str]:
+        root, name, *_ = *(names or ["inputs"]), EVERY_INPUT
+        return items.get(root, {name} if root == "inputs" else {root} - {"steps"})
+
+    for step in steps:
+        texts: list[str] = []
+        expressions.map_text([step.args.get(name) for name in CODE_ARGUMENTS], texts.append)
+        yield from (each for text in texts for names in expressions.references(text) for each in inputs_of(names))
+        looped = {}
+        if step.kind == "foreach":
+            sources = {each for names in expressions.path_references(step.path) for each in inputs_of(names)}
+            looped = dict.fromkeys(("item", step.item_name), sources)
+        yield from inputs_in_code([*step.steps, *step.otherwise], items | looped)
 
 
 class WorkflowSpec:
