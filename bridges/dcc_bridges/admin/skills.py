@@ -14,9 +14,9 @@ from msgspec import Meta, Struct
 from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
-from dcc_nodes.gateway import planning
 from dcc_nodes.gateway.finder import definition
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.requests import Json, Name, Selector
@@ -100,8 +100,9 @@ async def remove_path(admin: Admin, request: HttpRequest) -> Json:
 async def _save(admin: Admin, request: HttpRequest, added: list[str]) -> None:
     file = home_dir() / discovery.ADDED_PATHS
     try:
-        (draft := file.with_suffix(".draft")).write_text("".join(f"{path}\n" for path in added), "utf-8")
-        draft.replace(file)
+        with files.replacing(file) as draft:
+            draft.write_text("".join(f"{path}\n" for path in added), "utf-8")
+
     except OSError as error:
         raise BusError("storage-failed", f"Cannot write {file}: {error.strerror}.") from None
     reloading = asyncio.ensure_future(admin.gateway.request("reload_skills", {}, caller_of(request, "admin")))
@@ -133,7 +134,7 @@ def _skills(admin: Admin, request: HttpRequest, wanted: Selector) -> Iterator[tu
     for host in admin.gateway.registry.select(wanted, caller_of(request, "admin")):
         for skill in host.toolset.skills.values() if host.toolset else ():
             if not policy.hides_skill(host.dcc, skill.name):
-                yield host, skill, [tool for tool in skill.tools if not planning.hidden(policy, host, tool)]
+                yield host, skill, policy.visible_tools(host, skill)
 
 
 def _about(host: Instance, skill: Skill, offered: list[Tool]) -> Json:
