@@ -246,6 +246,7 @@ def test_the_viewport_is_captured_where_there_is_one(blender):
     blender.call("undo")
 
 
+@pytest.mark.everywhere
 def test_a_packs_tool_cannot_discard_an_artists_work(blender, tmp_path):
     stack, name = blender.host.stack, "blender_scene__new_scene"
     pack = stack.home / "marketplace" / "blender" / "published"

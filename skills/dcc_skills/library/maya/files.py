@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Iterator
 
 from maya import cmds
 
-from dcc_nodes.host.python_code import scripts_are_off
 from dcc_skills.library import paths
 from dcc_skills.library.refusal import Refusal
 
@@ -44,15 +43,6 @@ def require_saved(discard_unsaved: bool) -> None:
 def require_selection(selected_only: bool) -> None:
     if selected_only and not cmds.ls(selection=True):
         raise Refusal("Nothing is selected. Call set_selection first.", "nothing_selected")
-
-
-def read_in(file: Path, **flags: Any) -> dict[str, str]:
-    """Open or import it, and return what the caller should be told. Script nodes also hold the playback range."""
-    guard = {"executeScriptNodes": False} if scripts_are_off() and file.suffix.lower() in SCENE_TYPES else {}
-    with without_dialogs():
-        cmds.file(file.as_posix(), **flags, **guard)
-    warning = "Scripts are switched off, so its script nodes did not run. Check the playback range before saving."
-    return {"warning": warning} if guard else {}
 
 
 @contextmanager

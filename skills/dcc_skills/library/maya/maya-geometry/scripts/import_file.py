@@ -7,8 +7,9 @@ from maya import cmds
 from dcc_mcp_core.skill import skill_success
 from dcc_nodes.host.host_languages import mel_string
 from dcc_nodes.host.maya_undo import cannot_be_undone
+from dcc_nodes.host.python_code import scripts_are_off
 from dcc_skills.library.maya.common import bounded, require_plugin
-from dcc_skills.library.maya.files import SCENE_TYPES, read_in, to_read
+from dcc_skills.library.maya.files import SCENE_TYPES, to_read, without_dialogs
 from dcc_skills.library.refusal import tool
 
 from ._fbx import run_fbx
@@ -27,6 +28,10 @@ def main(path: str) -> dict[str, Any]:
     if suffix == ".fbx":  # In its usual mode it would change the scene's nodes of the same names.
         run_fbx("FBXResetImport;", "FBXImportMode -v add;", f"FBXImport -f {mel_string(file.as_posix())};")
     else:
-        read_in(file, i=True, type=TYPES[suffix])
+        with without_dialogs():
+            if scripts_are_off():
+                cmds.file(file.as_posix(), i=True, type=TYPES[suffix], executeScriptNodes=False)
+            else:
+                cmds.file(file.as_posix(), i=True, type=TYPES[suffix])
     added = [node for node in cmds.ls(assemblies=True, long=True) if node not in before]
     return skill_success(f"Imported {len(added)} top-level objects from {file.name}.", added=bounded(added))
