@@ -27,10 +27,10 @@ ROOT = Path(__file__).resolve().parent.parent
 SKILLS = ROOT / "tests" / "skills"
 BIN = Path(sys.executable).parent
 # Blender and FreeCAD have a Python of their own, which can import from this environment if the versions agree.
-ATTACH = (
-    f"import site; site.addsitedir({sysconfig.get_path('purelib')!r}); "
-    "import dcc_mcp_core; handle = dcc_mcp_core.attach()"
-)
+# Not through the .pth file: Blender reads one as ASCII, and a clone's path may have an accent.
+_PACKAGES = [str(ROOT / folder) for folder in ("bus", "skills", "capture", "nodes", "bridges")]
+_PACKAGES.append(sysconfig.get_path("purelib"))
+ATTACH = f"import sys; sys.path += {_PACKAGES!a}; import dcc_mcp_core; handle = dcc_mcp_core.attach()"
 
 
 @contextmanager
