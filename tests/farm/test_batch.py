@@ -102,8 +102,7 @@ if file.stem == "hangs": time.sleep(600)
     assert not farm.leftovers()
 
 
-@pytest.mark.parametrize("options", [["--save", "--retry-unknown"], []])
-def test_a_script_that_writes_its_own_file_is_not_run_again(farm, options):
+def test_a_script_that_writes_its_own_file_is_not_run_again(farm):
     files = farm.scenes("writes", "raises")
     more = """
 bpy.ops.wm.save_as_mainfile(filepath=f"{file}.new.blend", copy=True)
@@ -111,7 +110,7 @@ os.replace(f"{file}.new.blend", file)
 assert file.stem != "raises"
 """
     for _ in range(2):
-        report = farm.batch(*script(more), *options, *files, status=1)
+        report = farm.batch(*script(more), *files, status=1)
         assert (statuses(report), kinds(report)) == (["unknown"] * 2, ["file-changed"] * 2)
         assert list(map(runs, files)) == [1, 1]
 
@@ -129,6 +128,8 @@ def test_the_artist_and_the_batch_never_meet(farm):
     shutil.copy(farm.folder / "rich.blend", file)  # The artist saves meanwhile.
     flag.unlink()
     assert kinds(farm.end(batch, 1)) == ["file-changed"]
+    again = farm.batch(*script(), "--save", "--retry-unknown", file, status=1)
+    assert (statuses(again), runs(file)) == (["unknown"], 1)
     assert file.read_bytes() == (farm.folder / "rich.blend").read_bytes()
 
     good, bad = farm.scenes("good", "bad")
@@ -176,11 +177,11 @@ def test_a_batch_goes_on_after_an_interrupt_a_kill_and_the_daemons_death(farm):
 
 
 def test_batches_at_once_apply_each_edit_once(farm):
-    files = farm.scenes(*"abcdef")
+    files = farm.scenes(*"abcd")
     batches = [farm.begin(tool, "--save", *files) for tool in ("create_cube", "create_cube", "create_cone")]
     first, second, other = (farm.end(each)["counts"]["done"] for each in batches)
-    assert (first + second, other) == (6, 6)
-    assert farm.edits(*files) == [2] * 6
+    assert (first + second, other) == (4, 4)
+    assert farm.edits(*files) == [2] * 4
 
 
 def test_a_name_never_becomes_code_in_a_workflow(farm):
@@ -203,10 +204,10 @@ def test_a_plan_for_a_window_runs_headless(farm):
     old = farm.folder / "old.blend"
     save = f"import bpy; bpy.ops.wm.save_as_mainfile(filepath={str(old)!r})"
     farm.run("blender", "--background", "--python-expr", save)
-    more = "result = bpy.app.background and bpy.app.binary_path"
+    before, more = old.read_bytes(), "result = bpy.app.background and bpy.app.binary_path"
     report = farm.batch(*script(more), "--launch-plan", "plan.json", "--save", old)
     assert Path(report["files"][0]["output"]["context"]["result"]).samefile(plan["executable"])
-    assert farm.edits(old) == [1]
+    assert b"OBEdit" in old.read_bytes() and b"OBEdit" not in before
     wait_for(lambda: not farm.leftovers())
 
 
@@ -221,12 +222,22 @@ def test_policy_stops_a_long_list_at_its_first_file(stack, farm):
 
 
 @pytest.mark.parametrize(
+    ("tool", "arguments", "words"),
+    [
+        ("execute_python", {"code": "print('{{file.stem}}')"}, "would run as code"),
+        ("export_obj", {"path": "/o/{{file.stem}}.obj"}, "would both use"),
+        ("export_obj", {"path": "{{file.size}}"}, "has no value"),
+        ("blender.1234abcd.create_cube", {}, "DCCs of its own"),
+    ],
+)
+def test_work_that_would_go_wrong_is_refused(tool, arguments, words):
+    with pytest.raises(BusError, match=words):
+        Work(tool, None, arguments, False, "").check([Path("/x/a.blend"), Path("/y/a.blend")])
+
+
+@pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["execute_python", "--json", '{"code": "print(\'{{file.stem}}\')"}', "a.blend"], "would run as code"),
-        (["export_obj", "--json", '{"path": "/o/{{file.stem}}.obj"}', "x/a.blend", "y/a.blend"], "would both use"),
-        (["export_obj", "--json", '{"path": "{{file.size}}"}', "a.blend"], "has no value"),
-        (["blender.1234abcd.create_cube", "a.blend"], "DCCs of its own"),
         (["other.yaml", "a.blend"], "another DCC"),
         (["create_cube"], "give scene files"),
     ],

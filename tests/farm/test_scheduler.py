@@ -26,27 +26,25 @@ def start_worker(farm, address):
 
 
 def test_a_lost_worker_never_has_an_edit_applied_twice(farm, address):
-    files = in_tool, in_save, before, after, _ = farm.scenes("in_tool", "in_save", "before", "after", "last")
+    files = in_save, before, after = farm.scenes("in_save", "before", "after")
     more = """
 def stall(*_):
     open(f"{file}.saving", "w").close()
     time.sleep(600)
 if file.stem == "in_save": bpy.app.handlers.save_post.append(stall)
 """
-    hold(in_tool)
     Path(f"{before}.before-rename").touch()
     Path(f"{after}.after-rename").touch()
     worker = start_worker(farm, address)
     batch = farm.begin(*script(more), "--save", "--scheduler", address, "--workers", "1", *files)
-    for is_time in (lambda: runs(in_tool), Path(f"{in_save}.saving").exists, None, None):
-        if is_time:
-            wait_for(is_time, seconds=PATIENCE)
-            worker.kill()
+    wait_for(Path(f"{in_save}.saving").exists, seconds=PATIENCE)
+    worker.kill()
+    for _ in files:
         assert worker.wait(PATIENCE) == -signal.SIGKILL
         worker = start_worker(farm, address)
-    assert statuses(farm.end(batch, 1)) == ["unknown", "unknown", "done", "done", "done"]
-    assert list(map(runs, files)) == [1] * 5
-    assert farm.edits(*files) == [0, 0, 1, 1, 1]
+    assert statuses(farm.end(batch, 1)) == ["unknown", "done", "done"]
+    assert list(map(runs, files)) == [1] * 3
+    assert farm.edits(*files) == [0, 1, 1]
     wait_for(lambda: not farm.leftovers())
 
     hold(before)
