@@ -105,7 +105,7 @@ class McpClient:
             return fields, await self.reader.readexactly(int(fields["content-length"]))
 
 
-async def load(clients, slugs, rate, seconds, argument="text"):
+async def load(clients, rate, seconds, slugs, argument="text"):
     async def call(number, due):
         arguments = {"tool_slug": slugs[number % len(slugs)], "arguments": {argument: f"<{number}>"}}
         _, body = await clients[number % len(clients)].post("tools/call", {"name": "call", "arguments": arguments})
@@ -132,11 +132,6 @@ async def come_and_go(enrolled):
         await asyncio.sleep(0.5)
 
 
-def spread(times):
-    median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
-    return f"median {median:.2f} ms, p99 {p99:.2f} ms, longest {max(times):.1f} ms"
-
-
 async def measure(stack, options, address):
     def start_daemon():
         allow_descriptors(1024)
@@ -151,8 +146,8 @@ async def measure(stack, options, address):
         rows = stack.get("/v1/readyz")["instances"]
         return sum(row["status"] == "available" for row in rows) == options.hosts
 
-    def cpu():
-        return sum(daemon.cpu_times()[:2])
+    def cpu(process=None):
+        return sum((process or daemon).cpu_times()[:2])
 
     async def connect():
         await asyncio.to_thread(wait_for, lambda: stack.get("/v1/healthz"), "the daemon")
@@ -169,31 +164,27 @@ async def measure(stack, options, address):
     wait_for(all_ready, "the hosts", 90)
     print(f"First join: {time.monotonic() - began:.1f} s, of which the daemon's CPU {cpu() - before:.1f} s")
     slugs = [f"blender.{row['instance_short']}.probe__echo" for row in stack.instances()]
-    await load(clients, slugs, options.rate, len(slugs) / options.rate)
+    await load(clients, options.rate, len(slugs) / options.rate, slugs)
     await asyncio.sleep(3)
 
     before = cpu()
     await asyncio.sleep(options.seconds)
     print(f"Idle: {100 * (cpu() - before) / options.seconds:.1f}% of a core")
 
-    began, before, stand_ins = time.monotonic(), cpu(), [psutil.Process(), psutil.Process(stack.processes[-1].pid)]
-    for each in (psutil, *stand_ins):
-        each.cpu_percent()
-    times = await load(clients, slugs, options.rate, options.seconds)
-    used = cpu() - before
-    print(f"{len(times)} calls: {spread(times)}")
-    share, each_call = 100 * used / (time.monotonic() - began), 1000 * used / len(times)
-    print(f"  the daemon's CPU {share:.0f}%, or {each_call:.2f} ms a call; its peak memory {peak():.0f} MB")
+    async def report(title, *what):
+        processes = daemon, psutil.Process(), psutil.Process(stack.processes[-1].pid)
+        before = [cpu(each) for each in processes]
+        psutil.cpu_percent()
+        times = await load(clients, options.rate, options.seconds, *what)
+        median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+        print(f"{len(times)} {title}: median {median:.2f} ms, p99 {p99:.2f} ms, longest {max(times):.1f} ms")
+        costs = [1000 * (cpu(each) - was) / len(times) for each, was in zip(processes, before, strict=True)]
+        print("  CPU for each, in ms: daemon {:.2f}, clients {:.2f}, hosts {:.2f}".format(*costs))
+        print(f"  all cores {psutil.cpu_percent():.0f}% busy; the daemon's peak memory {peak():.0f} MB")
 
-    clients_cpu, hosts_cpu = (each.cpu_percent() for each in stand_ins)
-    print(
-        f"  clients {clients_cpu:.0f}% and hosts {hosts_cpu:.0f}% of a core; all cores {psutil.cpu_percent():.0f}% busy"
-    )
-
+    await report("reads", slugs)
     visits = asyncio.create_task(come_and_go(wire.unpack((stack.folder / "enrolments").read_bytes())["all"][0]))
-    edits = [slug.replace("__echo", "__mark") for slug in slugs]
-    times = await load(clients, edits, options.rate, options.seconds, "name")
-    print(f"Edits, while hosts come and go: {spread(times)}")
+    await report("edits, while hosts come and go", [slug.replace("__echo", "__mark") for slug in slugs], "name")
     visits.cancel()
 
     stack.kill_daemon()
@@ -201,7 +192,7 @@ async def measure(stack, options, address):
     clients = await connect()
     wait_for(all_ready, "the hosts' return", 90)
     print(f"Restart: all back in {time.monotonic() - began:.1f} s, with {cpu():.1f} s of CPU and {peak():.0f} MB")
-    await load(clients, slugs, options.rate, len(slugs) / options.rate)
+    await load(clients, options.rate, len(slugs) / options.rate, slugs)
 
 
 def main():
