@@ -36,7 +36,7 @@ if sys.platform == "win32":
     import ctypes
     import msvcrt
 
-    _DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
 
     def _lock(descriptor: int, shared: bool) -> None:
         """`msvcrt.locking` cannot share, so two who only look would each take the other for a daemon."""
@@ -48,10 +48,15 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    _DETACHED: dict[str, Any] = {"start_new_session": True}
+    DETACHED: dict[str, Any] = {"start_new_session": True}  # No signal meant for its starter reaches it.
 
     def _lock(descriptor: int, shared: bool) -> None:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def is_set(variable: str) -> bool:
+    """For a restriction: anything but a clear no turns it on."""
+    return os.environ.get(variable, "").strip().lower() not in ("", *NO)
 
 
 def take_lock(shared: bool = False) -> int | None:
@@ -125,7 +130,7 @@ def spawn(
     environment.update(variables, DCC_MCP_HOME=str(daemon_dir().parent), PYTHONPATH=pythonpath, PYTHONUTF8="1")
     command = [record["python"], "-P", "-m", module, *arguments]
     return subprocess.Popen(
-        command, env=environment, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **_DETACHED
+        command, env=environment, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **DETACHED
     )
 
 
@@ -151,7 +156,7 @@ def start_failure() -> BusError:
 def check_guards(endpoint: dict[str, Any], self_enforced: tuple[str, ...] = ()) -> None:
     """Refuse a daemon that lacks a restriction which this environment asks for, rather than ignore the request."""
     for name in endpoint.get("guards_off", ()):
-        if name not in self_enforced and os.environ.get(name, "").strip().lower() not in ("", *NO):
+        if name not in self_enforced and is_set(name):
             cure = "Run `dcc-mcp-cli gateway daemon restart` with it set, or unset it here."
             raise BusError("policy-denied", f"{name} is set, but the running daemon started without it. {cure}")
 

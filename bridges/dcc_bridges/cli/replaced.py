@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import NamedTuple
 
-from dcc_bus.launch import NO
+from dcc_bus.launch import is_set
 
 
 class Replaced(NamedTuple):
@@ -35,11 +34,7 @@ FLAGS = {
 def without_replaced(command: str, arguments: list[str]) -> list[str]:
     """Take them out, and say on standard error why each has no effect."""
     flags = {flag: facts for flag, facts in FLAGS.items() if command in facts.commands.split()}
-    unused = {
-        facts.variable: facts.reason
-        for facts in flags.values()
-        if facts.variable and os.environ.get(facts.variable, "").strip().lower() not in ("", *NO)
-    }
+    unused = {facts.variable: facts.reason for facts in flags.values() if facts.variable and is_set(facts.variable)}
     kept, rest = [], list(arguments)
     while rest:
         argument = rest.pop(0)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from dcc_bridges.cli.invocation import AsJson, Invocation, Json
-from dcc_bridges.cli.terminal import complain, printable, say, styled, verdict
+from dcc_bridges.cli.terminal import complain, has_person, printable, say, styled, verdict
 from dcc_bridges.setup import clients, dccs, plans
 from dcc_bridges.setup.dccs import Installation
 from dcc_bridges.setup.places import hosts_dir
@@ -138,7 +138,7 @@ def _named_hosts(plan: Plan, dcc: str, python: Path | None, dcc_path: Path | Non
 
 
 def _policy(dcc: str, adapter: Json) -> Json:
-    if os.environ.get("DCC_MCP_INSTALL_DISABLED", "").strip().lower() in ("", *launch.NO):
+    if not launch.is_set("DCC_MCP_INSTALL_DISABLED"):
         return {"auto_install_enabled": True}
     prompt = os.environ.get("DCC_MCP_INSTALL_DISABLED_PROMPT") or _DISABLED_PROMPT
     for name, value in {"adapter": adapter["name"], "dcc_type": dcc, "version": adapter["version"]}.items():
@@ -149,7 +149,7 @@ def _policy(dcc: str, adapter: Json) -> Json:
 def _conclude(
     run: Invocation, plan: Plan, hosts: list[Installation], answer: Json, advice: str, wanted: bool, yes: bool
 ) -> None:
-    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    can_ask = has_person()
     disabled = answer.get("install_policy", {}).get("prompt")
     if run.output == "human" or (wanted and can_ask and not yes):
         _show_plan(plan, hosts, err=run.output != "human")

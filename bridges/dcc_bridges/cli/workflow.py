@@ -11,10 +11,8 @@ from urllib.parse import quote
 import typer
 
 from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given
-from dcc_bridges.cli.terminal import outline, printable, say, styled, verdict
-from dcc_bus import launch
+from dcc_bridges.cli.terminal import has_person, outline, printable, say, styled, verdict
 from dcc_bus.errors import BusError
-from dcc_bus.home import daemon_dir
 
 RECONNECT_SECS = 30
 WAITING = 3  # The exit status of a run that was followed as far as an approval.
@@ -84,7 +82,7 @@ def approve(
     invocation: Invocation = ctx.obj
     if yes and refuse:
         raise typer.BadParameter("give either --yes or --refuse", ctx)
-    if not (yes or refuse or _has_person()):
+    if not (yes or refuse or has_person()):
         raise BusError("bad-request", "An approval comes from a person: run this on a terminal, or give --yes.")
     waiting = invocation.ask("GET", f"{_path(run_id)}?wait_secs=1&include_outputs=false")["approvals"]
     chosen = [each for each in waiting if step in (None, each["step_id"])]
@@ -170,7 +168,7 @@ def _across_restarts(invocation: Invocation, verb: str, path: str, body: Json | 
             if error.kind != "link-lost" or time.monotonic() > deadline:
                 raise
         time.sleep(0.2)
-        invocation.connect(invocation.base_url, may_start=not (daemon_dir() / launch.STOPPED).exists())
+        invocation.reconnect()
 
 
 def _finish(invocation: Invocation, state: Json, wait: bool) -> None:
@@ -182,7 +180,7 @@ def _finish(invocation: Invocation, state: Json, wait: bool) -> None:
                 say(_line(name, step), err=True)
         shown = state["steps"]
         for approval in state["approvals"][:1]:
-            approved = _confirm(approval) if _has_person() else None
+            approved = _confirm(approval) if has_person() else None
             if approved is None:
                 invocation.finish(state, _show)
                 raise typer.Exit(WAITING)
@@ -192,10 +190,6 @@ def _finish(invocation: Invocation, state: Json, wait: bool) -> None:
     if state["terminal"] and "outputs" not in state:
         state |= invocation.ask("GET", _path(run_id))
     invocation.finish(state, _show, state["status"] in ("completed", "running"))
-
-
-def _has_person() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _confirm(approval: Json) -> bool | None:

@@ -6,7 +6,6 @@ import asyncio
 import functools
 import itertools
 import logging
-import os
 import zlib
 from contextlib import suppress
 from typing import Any
@@ -47,7 +46,7 @@ class Traffic:
         self._why_not = "The traffic config says `enabled: false`."
         gateway.methods["traffic"] = (TrafficRequest, self._window)
         try:
-            if _is_set("DCC_MCP_PROD_PROFILE") and not _is_set("DCC_MCP_FORCE_TRAFFIC_CAPTURE"):
+            if launch.is_set("DCC_MCP_PROD_PROFILE") and not launch.is_set("DCC_MCP_FORCE_TRAFFIC_CAPTURE"):
                 raise BusError(
                     "policy-denied", "DCC_MCP_PROD_PROFILE is set, and DCC_MCP_FORCE_TRAFFIC_CAPTURE is not."
                 )
@@ -114,10 +113,6 @@ class Traffic:
 
 async def _export(recorder: Recorder, request: HttpRequest) -> web.StreamResponse:
     return web.Response(body=b"".join(await asyncio.to_thread(recorder.window)), content_type="application/x-ndjson")
-
-
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in ("", *launch.NO)
 
 
 def _encode(value: Json) -> tuple[bytes, str | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import fnmatch
 import importlib
 import importlib.util
@@ -13,6 +12,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from dcc_bridges import loop
 from dcc_bridges.daemon import logs
 from dcc_bridges.telemetry import config as configs
 from dcc_bridges.telemetry import events
@@ -226,12 +226,7 @@ def _open(name: str, config: Config, retries: bool = True) -> Outbox:
 
 async def _finished(outboxes: Iterable[Outbox], seconds: float) -> bool:
     """No thread of the executor's waits for them: the process could not exit until it had."""
-    deadline = time.monotonic() + seconds
-    while not all(outbox.is_finished for outbox in outboxes):
-        if time.monotonic() > deadline:
-            return False
-        await asyncio.sleep(0.01)
-    return True
+    return await loop.until(lambda: all(outbox.is_finished for outbox in outboxes), seconds)
 
 
 def _missing_extra(kind: str) -> str | None:

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Meta, Struct
 
+from dcc_bridges import loop
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway, Method
 from dcc_nodes.gateway.instance import Instance, Text
@@ -171,11 +172,8 @@ class Registrations:
             await self._until(instance_id, lambda host: host is None or not host.linked)
 
     async def _until(self, instance_id: str, condition: Callable[[Instance | None], bool]) -> None:
-        deadline = time.monotonic() + JOIN_SECS
-        while not condition(self._registry.get(instance_id)):
-            if time.monotonic() > deadline:
-                raise BusError("not-ready", f"The bridge for {instance_id} did not reach the bus. See the log.")
-            await asyncio.sleep(0.005)
+        if not await loop.until(lambda: condition(self._registry.get(instance_id)), JOIN_SECS):
+            raise BusError("not-ready", f"The bridge for {instance_id} did not reach the bus. See the log.")
 
 
 def _receipt(instance_id: str, request: RegisterRequest) -> Json:

@@ -1,7 +1,5 @@
 """Installs with this Python's pip, which has the user's index and certificates."""
 
-import os
-
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.masking import mask_text
@@ -9,7 +7,7 @@ from dcc_skills.pack_wheel import run_pip
 
 
 def check_allowed() -> None:
-    if os.environ.get("DCC_MCP_INSTALL_DISABLED", "").strip().lower() not in ("", *launch.NO):
+    if launch.is_set("DCC_MCP_INSTALL_DISABLED"):
         raise BusError("policy-denied", "DCC_MCP_INSTALL_DISABLED is set. Ask whoever looks after this machine.")
 
 

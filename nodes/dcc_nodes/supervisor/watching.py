@@ -28,9 +28,7 @@ from dcc_nodes.supervisor.processes import identify
 POLL_SECS = 0.1
 VERDICT_SECS = 3  # For the gateway to say how a host left, and what it was running.
 
-# Each process has a group of its own, so that no signal meant for its starter reaches it.
 if sys.platform == "win32":
-    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
     _MEANT = (0, 0xC000013A, 0x40010004)  # With Ctrl+C or a closed console, and the end of the user's session.
 
     def _open_appending(path: str, flags: int) -> int:
@@ -45,7 +43,6 @@ if sys.platform == "win32":
         return msvcrt.open_osfhandle(int(handle.Detach()), os.O_APPEND | os.O_NOINHERIT)
 
 else:
-    _APART: dict[str, Any] = {"start_new_session": True}
     _MEANT = (0, *(code for n in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) for code in (-n, 128 + n)))
     _open_appending = None
 
@@ -65,7 +62,7 @@ def spawn(operation_id: str, order: Order | None = None) -> subprocess.Popen[byt
     command = [recorded["python"], "-P", "-m", __name__, operation_id]
     with launches.log_path(operation_id).open("ab") as log:
         streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
-        process = subprocess.Popen(command, env=environment, cwd=launches.root(), **streams, **_APART)
+        process = subprocess.Popen(command, env=environment, cwd=launches.root(), **streams, **daemon.DETACHED)
     assert process.stdin is not None
     with suppress(OSError), process.stdin:  # If it has died already, its log says why.
         process.stdin.write(json.dumps(order).encode())
@@ -99,7 +96,7 @@ def _start(operation_id: str, order: Order) -> subprocess.Popen[bytes] | None:
         offset = log.tell()
         try:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            child = subprocess.Popen(order.argv, env=order.environment, cwd=launch.cwd, **streams, **_APART)
+            child = subprocess.Popen(order.argv, env=order.environment, cwd=launch.cwd, **streams, **daemon.DETACHED)
         except (OSError, ValueError) as error:
             launch.outcome, launch.problem = "failed", str(error)
             note_failure(launch, "launch_failed", f"{order.argv[0]} was not run: {error}")

@@ -86,7 +86,7 @@ def known(public: bool = True) -> list[Source]:
     for row in _saved()["sources"]:
         source = named(row["url"], "configured")
         found.append(source._replace(name=str(row.get("name") or source.name)))
-    if os.environ.get("DCC_MCP_MARKETPLACE_NO_DEFAULT_SOURCES", "").strip().lower() in ("", *launch.NO):
+    if not launch.is_set("DCC_MCP_MARKETPLACE_NO_DEFAULT_SOURCES"):
         found.append(Source("dcc-mcp/marketplace", PUBLIC, "built-in"))
     unique: dict[str, Source] = {}
     for source in sorted(found, key=lambda source: source.url == PUBLIC):

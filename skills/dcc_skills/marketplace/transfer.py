@@ -1,6 +1,5 @@
 """Gets bytes from a web server or a git repository, within limits of size and time."""
 
-import base64
 import os
 import re
 import subprocess
@@ -12,6 +11,7 @@ from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 from dcc_bus.errors import BusError
+from dcc_bus.urls import masked, split_login
 from dcc_skills import pack_archive
 
 Progress = Callable[[str, int, int | None], None]  # What is fetched, the bytes so far, and their total.
@@ -22,13 +22,6 @@ _SCP_LIKE = re.compile(r"\w[\w.-]*@\w[\w.-]*:[\w~/].*")
 # These would point git at the repository of a hook that runs us.
 _GIT_PLACES = re.compile("GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|(ALTERNATE_)?OBJECT_DIRECTOR.*)")
 _GIT_HELPER = r"""!f() { [ "$1" != get ] || printf 'username=%s\npassword=%s\n' "$DCC_LOGIN" "$DCC_PASSWORD"; }; f"""
-
-
-def masked(text: str) -> str:
-    """Hide the user, the password and the query's values of each URL in a text."""
-    text = re.sub(r"(?<!ssh)(?<=\w)://[^/\s]*@", "://***@", text)
-    text = re.sub(r"(ssh://[^/\s:@]*):[^/\s]*@", r"\1:***@", text)
-    return re.sub(r"://\S+", lambda url: re.sub(r"([?&][^=&?]*=)[^&'\"]*", r"\1***", url[0]), text)
 
 
 def is_web(url: str) -> bool:
@@ -62,12 +55,10 @@ def download(url: str, target: IO[bytes], limit: int, progress: Progress | None 
 
     deadline, size = time.monotonic() + TOTAL_SECS, 0
     try:
-        parts = urlsplit(url)
-        user, _, host = parts.netloc.rpartition("@")
-        request = urllib.request.Request(parts._replace(netloc=host).geturl().replace(" ", "%20"))
-        if user:  # Not sent on to where it redirects.
-            secret = unquote(user if ":" in user else f"{user}:").encode()
-            request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(secret).decode()}")
+        bare, login = split_login(url)
+        request = urllib.request.Request(bare.replace(" ", "%20"))
+        if login:  # Not sent on to where it redirects.
+            request.add_unredirected_header("Authorization", login)
         with urllib.request.build_opener(Redirects).open(request, timeout=SILENCE_SECS) as response:
             total = response.length
             while chunk := response.read1(1 << 18):
