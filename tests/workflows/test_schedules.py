@@ -115,7 +115,7 @@ def test_a_mistake_costs_only_its_schedule(tmp_path, schedule, said):
 
 
 def test_the_documented_example_is_valid(tmp_path):
-    [example] = re.findall(r"```yaml\n(schedules:.*?)```", (ROOT / "docs/workflows.md").read_text(), re.DOTALL)
+    [example] = re.findall(r"```yaml\n(schedules:.*?)```", (ROOT / "docs/schedules.md").read_text(), re.DOTALL)
     (file := tmp_path / "schedules.yaml").write_text(example)
     schedules, problems = read_schedules([file])
     assert (len(schedules), problems) == (2, [])
