@@ -75,13 +75,13 @@ class Farm(Stack):
     def batch(self, *arguments, status=0, **env):
         return self.end(self.begin(*arguments, **env), status)
 
-    def leftovers(self):
+    def leftovers(self, supervisors=True):
         """This stack's Blenders, tethers and supervisors, and their temporary folders."""
         found = list(self.folder.glob("dcc-batch-*"))
         for process in psutil.process_iter(["cmdline"]):
             line = " ".join(process.info["cmdline"] or ())
             with suppress(psutil.Error):
-                is_ours = "blender_host.py" in line or "supervisor.watching" in line
+                is_ours = "blender_host.py" in line or (supervisors and "supervisor.watching" in line)
                 if is_ours and process.environ().get("DCC_MCP_HOME") == str(self.home):
                     found.append(process)
         return found

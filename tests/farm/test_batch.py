@@ -65,7 +65,8 @@ def test_saves_each_file_once_and_as_it_was(farm):
     saved, other = farm.read(rich, plain)
     assert (saved["edits"], saved["images"], other["edits"]) == (1, ["//textures/wood.png"], 1)
     assert "The artist's own" in saved["workspaces"]
-    assert not farm.leftovers()
+    assert not farm.leftovers(supervisors=False)
+    wait_for(lambda: not farm.leftovers())  # A supervisor exits at its next look.
 
 
 def test_other_arguments_make_another_batch():
@@ -99,7 +100,8 @@ if file.stem == "hangs": time.sleep(600)
     pids = [rows[name]["output"]["context"]["result"] for name in ("first", "marks", "clean")]
     assert pids[0] == pids[1] != pids[2]
     assert not list(farm.folder.glob("**/*.ran"))
-    assert not farm.leftovers()
+    assert not farm.leftovers(supervisors=False)
+    wait_for(lambda: not farm.leftovers())  # A supervisor exits at its next look.
 
 
 def test_a_script_that_writes_its_own_file_is_not_run_again(farm):
