@@ -14,6 +14,14 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
 
+class Encoded(dict[str, Any]):
+    """An answer with the JSON that was already made of it. Nobody may change it."""
+
+    def __init__(self, answer: dict[str, Any], text: bytes) -> None:
+        super().__init__(answer)
+        self.text = text
+
+
 def from_json(text: bytes) -> Any:
     try:
         return _decode(text.removeprefix(codecs.BOM_UTF8))
@@ -27,6 +35,8 @@ def from_json(text: bytes) -> Any:
 
 def to_json(value: Any) -> bytes:
     """Bytes become base64, and NaN and the infinities become null."""
+    if type(value) is Encoded:
+        return value.text
     try:
         return orjson.dumps(value)  # Twice as fast on a mesh, but takes only what is JSON already.
     except TypeError:

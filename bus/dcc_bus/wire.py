@@ -5,6 +5,7 @@ docs/protocol.md specifies both.
 
 from __future__ import annotations
 
+import gc
 import threading
 from typing import Any, Callable, NamedTuple, Sequence
 
@@ -51,6 +52,7 @@ class _Packers(threading.local):
 
 
 _packers = _Packers()
+_LARGE_BYTES = 16 << 10
 
 
 def pack(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
@@ -61,10 +63,17 @@ def pack(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
 
 
 def unpack(body: bytes) -> dict[str, Any]:
+    # A mesh is a great many small lists, and each few hundred would set off a scan, now and then of the whole DCC.
+    pauses = len(body) > _LARGE_BYTES and gc.isenabled()
     try:
+        if pauses:
+            gc.disable()
         value = msgpack.unpackb(body, strict_map_key=False)
     except (ValueError, TypeError) as error:
         raise BusError("bad-request", f"The body is not valid msgpack: {error!r}") from None
+    finally:
+        if pauses:
+            gc.enable()
     if not isinstance(value, dict):
         raise BusError("bad-request", f"The body must be a map, not {type(value).__name__}.")
     return value

@@ -11,8 +11,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
-
 from dcc_skills.model import Problem, SkillError
 
 MAX_NESTING = 64
@@ -50,6 +48,8 @@ class Node:
 
 
 def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_VALUES) -> Node:
+    import yaml  # A catalog in JSON does without.
+
     try:
         return _Builder(file, first_line, max_values).build(text)
     except yaml.MarkedYAMLError as error:
@@ -116,6 +116,8 @@ class _Builder:
         self.values = 0
 
     def build(self, text: str) -> Node:
+        import yaml
+
         event: Any
         for event in yaml.parse(text, Loader=yaml.CSafeLoader):
             if isinstance(event, yaml.ScalarEvent):

@@ -6,7 +6,7 @@ import ast
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from dcc_skills import discovery
@@ -91,17 +91,6 @@ class Review:
         entry = self._entries[tool.short_name]
         return _fields(entry).get(key) or entry
 
-    def check_next_tools(self, others: Iterable[Skill]) -> None:
-        """A tool of a skill that is not at hand cannot be checked."""
-        skills = [*others, *filter(None, [self.skill])]
-        tools = {name for skill in skills for tool in skill.tools for name in (tool.name, tool.short_name)}
-        prefixes = {skill.name.replace("-", "_") for skill in skills}
-        for tool in self.skill.tools if self.skill else ():
-            for name in tool.on_success + tool.on_failure:
-                prefix, separator, _ = name.rpartition("__")
-                if name not in tools and (not separator or prefix in prefixes):
-                    self.note("warning", self.place(tool, "next_tools"), f"the next tool `{name}` does not exist")
-
     def _front_matter(self, skill: Skill) -> None:
         top = self._reader.top
         for key, node in top.nodes.items():
@@ -178,6 +167,19 @@ class Review:
         for line in _adds_own_folder_to_path(script):
             message = "changes `sys.path` to reach its helpers; `import _helper` works without that"
             self.note("error", Node(None, path, line), message)
+
+
+def check_next_tools(reviews: list[Review]) -> None:
+    """A tool of a skill that is not at hand cannot be checked."""
+    skills = [review.skill for review in reviews if review.skill]
+    tools = {name for skill in skills for tool in skill.tools for name in (tool.name, tool.short_name)}
+    prefixes = {skill.name.replace("-", "_") for skill in skills}
+    for review in reviews:
+        for tool in review.skill.tools if review.skill else ():
+            for name in tool.on_success + tool.on_failure:
+                prefix, separator, _ = name.rpartition("__")
+                if name not in tools and (not separator or prefix in prefixes):
+                    review.note("warning", review.place(tool, "next_tools"), f"the next tool `{name}` does not exist")
 
 
 def _fields(node: Node | None) -> Fields:

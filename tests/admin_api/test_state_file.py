@@ -149,6 +149,21 @@ def test_filters_agree_with_a_plain_count_after_pruning(tmp_path, monkeypatch):
     with_audit(tmp_path / "state.db", use)
 
 
+def test_statistics_asked_for_as_calls_arrive_agree_with_a_fresh_count(tmp_path, monkeypatch):
+    async def use(store, audit):
+        total, cases = 0, (Filters(), Filters(session_id="s399"), Filters(status="failure", range="7d"))
+        for count in (1, 0, 2, 300, 3700, 200, 5):  # Names and bits are added, and the block fills.
+            total += len(fill(audit, count))
+            grown = [await audit.stats(each) for each in cases]
+            assert grown[0]["total_calls"] == total
+            with monkeypatch.context() as patch:
+                patch.setattr(audit_blocks, "_last_open", ((0, None), None))
+                assert [await audit.stats(each) for each in cases] == grown
+
+    for name in ("first.db", "second.db"):
+        with_audit(tmp_path / name, use)
+
+
 def test_the_audit_is_bounded_in_bytes_and_can_empty_and_fill_again(tmp_path, monkeypatch):
     async def prune_to(store, rows):
         await store.prune()

@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import msgpack
@@ -97,6 +98,20 @@ def test_an_oversized_body_is_refused_before_it_can_break_the_link(monkeypatch):
     monkeypatch.setattr(wire, "MAX_BODY_BYTES", 100)
     with pytest.raises(BusError, match="over the limit"):
         wire.pack({"mesh": bytes(200)})
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_reading_a_mesh_leaves_the_collector_as_the_dcc_had_it(collects):
+    body = wire.pack({"points": [[1.5, 2.5]] * 10_000})
+    (gc.enable if collects else gc.disable)()
+    try:
+        assert len(wire.unpack(body)["points"]) == 10_000
+        assert gc.isenabled() == collects
+        with pytest.raises(BusError):
+            wire.unpack(body[:-1])
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()
 
 
 def test_an_error_survives_pickling():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import socket
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +47,7 @@ def translate(
     from dcc_bridges.bridge import process
     from dcc_bridges.bridge.offer import dcc_name
     from dcc_bridges.translate import command, service
-    from dcc_bus import enrolment, home, launch
+    from dcc_bus import enrolment, launch
 
     if (stdio is None) == (url is None):
         raise typer.BadParameter("Give either --stdio or --url.")
@@ -60,17 +59,29 @@ def translate(
     facts: dict[str, Any] = {"dcc": dcc_name(app_type), "metadata": {"listen_port": str(port)} if port else {}}
     facts |= {"display_name": server_name[:200]} if server_name else {}
     warn_if_taken(port)
-    with ExitStack() as stack:
-        if no_register:
-            from dcc_bridges.daemon.private import PrivateDaemon
 
-            stack.enter_context(home.using(stack.enter_context(closing(PrivateDaemon())).home))
+    def find_gateway() -> None:
         if not enrolment.joined():
             typer.echo(f"The gateway is at {launch.ensure_daemon(port=gateway_port)['url']}/mcp", err=True)
+
+    async def serve() -> None:
         if url is None:
-            process.run(service.serve_stdio(words, facts, bridge_timeout_secs, restarts))
+            await service.serve_stdio(words, facts, bridge_timeout_secs, restarts)
         else:
-            process.run(service.serve_url(url, os.environ.get(TOKEN_VARIABLE), facts, bridge_timeout_secs))
+            await service.serve_url(url, os.environ.get(TOKEN_VARIABLE), facts, bridge_timeout_secs)
+
+    if no_register:
+        from dcc_bridges.daemon import private
+
+        async def serve_privately() -> None:
+            async with private.on_this_loop():
+                find_gateway()
+                await serve()
+
+        process.run(serve_privately())
+    else:
+        find_gateway()
+        process.run(serve())
 
 
 def bridge(

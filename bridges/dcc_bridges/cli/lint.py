@@ -23,7 +23,7 @@ def lint(
 ) -> None:
     """Check skills as the loader reads them, and call each tool with a mock in place of its script."""
     from dcc_bridges.cli.rehearsal import rehearse  # The whole gateway, which `--help` should not wait for.
-    from dcc_skills.lint import Review, find_skills
+    from dcc_skills.lint import Review, check_next_tools, find_skills
 
     folders = {}
     for path in paths or [Path()]:
@@ -32,8 +32,7 @@ def lint(
             raise BusError("not-found", f"There is no SKILL.md in {path}, or up to {max_depth} folders below it.")
         folders.update({folder.path: folder for folder in found})
     reviews = [Review(folder) for folder in folders.values()]
-    for review in reviews:
-        review.check_next_tools(other.skill for other in reviews if other.skill)
+    check_next_tools(reviews)
     called = asyncio.run(rehearse(reviews))
     findings = [
         {

@@ -24,6 +24,7 @@ def main() -> int:
         from dcc_bridges.cli import app
 
         gc.freeze()
+        gc.set_threshold(1_000_000)  # Or a large catalog or mesh would be scanned again and again as it is read.
         gc.enable()
         return app.run(sys.argv[1:])
     except KeyboardInterrupt:

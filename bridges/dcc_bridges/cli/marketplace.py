@@ -1,4 +1,7 @@
-"""`marketplace ...`: catalogs of skills, and the packages and packs on this machine."""
+"""`marketplace ...`: catalogs of skills, and the packages and packs on this machine.
+
+What installs and publishes is imported by the commands that need it, so that a search starts quickly.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -14,9 +17,7 @@ from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import complain, outline, printable, say, verdict, warn
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_skills import pack_install
-from dcc_skills.marketplace import catalog, publishing, sources, state
-from dcc_skills.marketplace.installer import Installer, Updates, row
+from dcc_skills.marketplace import catalog, sources, state
 from dcc_skills.marketplace.sources import Market
 from dcc_skills.marketplace.transfer import Progress
 
@@ -99,6 +100,8 @@ def install(
     \b
     dcc-mcp-cli marketplace install rig-tools --dcc maya
     """
+    from dcc_skills.marketplace.installer import Installer
+
     market = Market(sources.chosen(source))
     with _progress() as progress:
         done = Installer(market, force, progress).install(market.find(name), dcc)
@@ -116,6 +119,8 @@ def add_repo(
     reload: Reload = True,
 ) -> None:
     """Install the skills of one commit of a git repository, without a catalog."""
+    from dcc_skills.marketplace.installer import Installer
+
     with _progress() as progress:
         done = Installer(Market([]), force, progress).install_repository(repo, commit, dcc, only_list)
     if only_list:
@@ -139,12 +144,17 @@ def add_pack(
     \b
     dcc-mcp-cli marketplace add-pack dcc-mcp-blender==0.2.26 --dcc blender
     """
+    from dcc_skills import pack_install
+    from dcc_skills.marketplace.installer import row
+
     _finish_install(ctx.obj, row(pack_install.add(source, dcc, sha256, index_url, force)), reload)
 
 
 @marketplace.command()
 def list_installed(ctx: typer.Context, dcc: DccType = None) -> None:
     """List the packages and packs. With --dcc, those that this application loads."""
+    from dcc_skills.marketplace.installer import row
+
     rows = list(map(row, state.installed(dcc)))
 
     def show(_: Json) -> None:
@@ -162,6 +172,8 @@ def uninstall(ctx: typer.Context, name: Name, dcc: DccType = None, force: Force 
     \b
     dcc-mcp-cli marketplace uninstall dcc-mcp-blender
     """
+    from dcc_skills import pack_install
+
     name, dcc = pack_install.remove(name, dcc, force)
     answer = {"success": True, "name": name, "dcc": dcc, "reload": _reload([dcc] if reload else [], ctx.obj)}
 
@@ -180,6 +192,8 @@ def outdated(
     source: Sources = None,
 ) -> None:
     """List the packages of which their catalog has a newer version."""
+    from dcc_skills.marketplace.installer import Updates
+
     report = Updates(Market(sources.chosen(source)), names or (), dcc).report()
 
     def show(_: Json) -> None:
@@ -201,6 +215,8 @@ def update(
     reload: Reload = True,
 ) -> None:
     """Install the newer version from the catalog that a package came from."""
+    from dcc_skills.marketplace.installer import Updates
+
     if every == bool(name):
         raise typer.BadParameter("give either a package's name or --all", ctx)
     with _progress() as progress:
@@ -228,6 +244,8 @@ def pack(
     out: Annotated[str | None, typer.Option(metavar="ZIP|FOLDER", help="By default, beside the package.")] = None,
 ) -> None:
     """Lint a package and zip it, without secrets and version control. The same files give the same SHA-256."""
+    from dcc_skills.marketplace import publishing
+
     made = publishing.pack(path, out)
 
     def show(_: Json) -> None:
@@ -256,6 +274,8 @@ def publish(
     tag: Annotated[list[str] | None, typer.Option(help="A word to find it by. May be repeated.")] = None,
 ) -> None:
     """Write a package's entry into a catalog file. Options override what its SKILL.md says. Nothing is uploaded."""
+    from dcc_skills.marketplace import publishing
+
     how = given(type=install_type, url=install_url, ref=install_ref, sha256=sha256, skillRoots=skill_root or None)
     overrides = given(name=name, description=description, version=version, maintainer=maintainer, tags=tag or None)
     done = publishing.publish(path, file, how, overrides | given(dcc=list(map(catalog.dcc_name, dcc or ())) or None))
@@ -267,6 +287,16 @@ def publish(
 @contextmanager
 def _progress() -> Iterator[Progress]:
     """On standard error: a bar on a terminal, and elsewhere a line for each download."""
+    if not sys.stderr.isatty():
+        told = set[str]()
+
+        def tell(what: str, done: int, total: int | None) -> None:
+            if what not in told:
+                told.add(what)
+                say(f"Downloading {printable(what)}" + (f" ({total} bytes)" if total else ""), err=True)
+
+        yield tell
+        return
     from rich import progress as bars
     from rich.console import Console
 
@@ -277,10 +307,7 @@ def _progress() -> Iterator[Progress]:
     def report(what: str, done: int, total: int | None) -> None:
         if what not in tasks:
             tasks[what] = display.add_task(printable(what[-50:]), total=total)
-            if sys.stderr.isatty():
-                display.start()
-            else:
-                say(f"Downloading {printable(what)}" + (f" ({total} bytes)" if total else ""), err=True)
+            display.start()
         display.update(tasks[what], completed=done)
 
     try:

@@ -62,6 +62,7 @@ class _MockHost:
         # A dependency that is not being checked may well be installed, so an empty skill stands in for it.
         for name in {name for review in everything if review.skill for name in review.skill.depends}:
             self._sources[f"stand-in {name}"] = {"folder": name, "files": {"SKILL.md": b"---\n---"}, "listing": []}
+        self._gateway.catalog.add_read({review.folder.digest: review.skill for review in everything if review.skill})
         announced = [{"path": digest, "digest": digest} for digest in self._sources]
         try:
             hello = msgspec.convert({"dcc": dcc, "skills": announced}, Hello)

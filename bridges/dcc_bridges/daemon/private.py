@@ -1,4 +1,4 @@
-"""A daemon on a thread of this process, in a temporary home that goes with it. For tests and CI."""
+"""A daemon inside this process, in a temporary home that goes with it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import os
 import socket
 import tempfile
 import threading
+from collections.abc import AsyncIterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from dcc_bridges.daemon import settings
@@ -16,10 +17,39 @@ from dcc_bridges.daemon.service import Daemon
 from dcc_bus import home, launch
 
 
+def temporary_home() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="dcc-", ignore_cleanup_errors=True)
+
+
+@asynccontextmanager
+async def on_this_loop() -> AsyncIterator[None]:
+    """For a program that has a loop and never blocks it. Two threads would take turns at the GIL in every call."""
+    with temporary_home() as folder, home.using(Path(folder)), ExitStack() as cleanup:
+        daemon, lock = await _start(cleanup)
+        running = asyncio.create_task(daemon.run(lock))
+        try:
+            yield
+        finally:
+            daemon.stop()
+            await running
+
+
+async def _start(cleanup: ExitStack) -> tuple[Daemon, int]:
+    chosen = settings.resolve({"port": 0, "gateway_persist": True})
+    lock = launch.take_lock()
+    assert lock is not None
+    cleanup.callback(os.close, lock)
+    daemon = Daemon(chosen, cleanup.enter_context(socket.create_server(("127.0.0.1", 0))))
+    await daemon.start()
+    return daemon, lock
+
+
 class PrivateDaemon:
+    """On a thread of its own."""
+
     def __init__(self) -> None:
         """Return once it serves."""
-        self._folder = tempfile.TemporaryDirectory(prefix="dcc-", ignore_cleanup_errors=True)
+        self._folder = temporary_home()
         self.home = Path(self._folder.name)
         self._started: Future[Daemon] = Future()
         self._thread = threading.Thread(target=self._run, name="dcc-mcp daemon", daemon=True)
@@ -47,12 +77,7 @@ class PrivateDaemon:
                 self._started.set_exception(error)
 
     async def _serve(self, cleanup: ExitStack) -> None:
-        chosen = settings.resolve({"port": 0, "gateway_persist": True})
-        lock = launch.take_lock()
-        assert lock is not None
-        cleanup.callback(os.close, lock)
-        daemon = Daemon(chosen, cleanup.enter_context(socket.create_server(("127.0.0.1", 0))))
-        await daemon.start()
+        daemon, lock = await _start(cleanup)
         self._started.set_result(daemon)
         await daemon.run(lock)
         others = asyncio.all_tasks() - {asyncio.current_task()}

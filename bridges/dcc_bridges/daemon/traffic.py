@@ -15,7 +15,7 @@ import msgspec
 from aiohttp import web
 
 from dcc_bridges.daemon.settings import Settings
-from dcc_bridges.encoding import from_json, to_json
+from dcc_bridges.encoding import Encoded, from_json, to_json
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Route, status_of
 from dcc_bus import __version__, launch
@@ -96,8 +96,9 @@ class Traffic:
             except BaseException:
                 recorder.note(call, 499, _ABANDONED)
                 raise
-            recorder.note(call, 200, *_encode(answer))
-            return answer
+            text, omission = _encode(answer)
+            recorder.note(call, 200, text, omission)
+            return Encoded(answer, text) if caller.via == "rest" and not omission else answer  # REST sends it as it is.
 
         return recorded
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
 from typing import Any
 
@@ -53,7 +54,6 @@ class Names:
 
 
 _names = functools.lru_cache(maxsize=16)(Names)
-_portable = functools.lru_cache(maxsize=2048)(lambda tool: schemas.portable(tool.shown_schema))
 
 
 class HostTools:
@@ -74,17 +74,20 @@ class HostTools:
             return _FIXED  # A client that gets an error here gives up on the server. Its calls will say what is wrong.
         # A modern client's list may not change because of its own calls.
         names, shown = _names(toolset), first_skills.chosen(host) if request.modern else host.loaded
-        listed, stubs = [*_FIXED], {}
-        for tool in self._gateway.policy.visible_tools(host):
-            if tool.skill not in shown and tool.skill != OWN_SKILL.name:
-                stubs[tool.skill, None] = toolset.skills[tool.skill]
-            elif tool.group is not None and tool.group not in shown[tool.skill]:
-                stubs[tool.skill, tool.group] = toolset.skills[tool.skill]  # type: ignore[index]
-            else:
-                listed.append(_definition(tool, names.of_tool[tool.name]))
+        listed = [*_FIXED]
+        stubs: dict[tuple[str, str | None], None] = {}
+        for skill, tools in self._gateway.policy.tools_by_skill(host).items():
+            if skill not in shown and skill != OWN_SKILL.name:
+                stubs[skill, None] = None
+                continue
+            for tool in tools:
+                if tool.group is not None and tool.group not in shown[skill]:
+                    stubs[skill, tool.group] = None
+                else:
+                    listed.append(_definition(tool, names.of_tool[tool.name]))
         room = 0 if "no_stubs" in host.hello.metadata else max(MAX_TOOLS_WITH_STUBS - len(listed), 0)
-        known = [(names.of_stub[key], skill, key[1]) for key, skill in stubs.items() if key in names.of_stub]
-        return listed + [_stub(*stub) for stub in known[:room]]
+        known = itertools.islice(filter(names.of_stub.__contains__, stubs), room)
+        return listed + [_stub(names.of_stub[skill, group], toolset.skills[skill], group) for skill, group in known]
 
     async def call(self, name: str, arguments: dict[str, Any], request: Request) -> Json:
         caller, slug = request.caller, arguments.get("tool_slug") if name == "call" else name
@@ -141,10 +144,11 @@ async def only_host(gateway: Gateway, request: Request, patience: float = 10) ->
     return hosts[0], hosts[0].toolset
 
 
+@functools.lru_cache(maxsize=2048)
 def _definition(tool: Tool, name: str) -> Json:
     """With no `outputSchema`: a client would then refuse the tool's errors, pictures and job handles."""
     hints = {key: tool.annotations[key] for key in _HINTS if isinstance(tool.annotations.get(key), bool)}
-    definition = {"name": name, "description": tool.description, "inputSchema": _portable(tool)}
+    definition = {"name": name, "description": tool.description, "inputSchema": schemas.portable(tool.shown_schema)}
     return definition | {"annotations": hints} if hints else definition
 
 

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import functools
-import http.client
 import json
 import socket
-import ssl
 import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 from dcc_bus import launch
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.urls import is_loopback
 
+if TYPE_CHECKING:  # They are a sixth of a command's start, and many commands send nothing.
+    import http.client
+    import ssl
+
 CONNECT_TIMEOUT_SECS = 5
 CHECK_EVERY_SECS = 2
 BUSY_PATIENCE_SECS = 10  # A gateway that is reading a huge mesh answers late.
 
 Answer = TypeVar("Answer")
-Reply = tuple[int, http.client.HTTPMessage, bytes]
 
 
 class GatewayClient:
@@ -60,11 +61,15 @@ class GatewayClient:
 
     def connection(self, timeout: float | None) -> http.client.HTTPConnection:
         """Not yet connected. It follows no redirect, so a token reaches only this address."""
+        import http.client
+
         if self.address.scheme == "http":
             return http.client.HTTPConnection(self.address.netloc, timeout=timeout)
         return http.client.HTTPSConnection(self.address.netloc, timeout=timeout, context=_trust(self._ca_file))
 
     def connect(self, timeout: float | None) -> http.client.HTTPConnection:
+        import ssl
+
         connection = self.connection(CONNECT_TIMEOUT_SECS)
         try:
             connection.connect()
@@ -100,8 +105,10 @@ class GatewayClient:
         body: Any = None,
         timeout: float | None = CONNECT_TIMEOUT_SECS,
         headers: dict[str, str] | None = None,
-    ) -> Reply:
+    ) -> tuple[int, http.client.HTTPMessage, bytes]:
         """Send one request, and return the reply's status, headers and bytes."""
+        import http.client
+
         address = self.address
         payload = None if body is None else json.dumps(body).encode()
         started: bool | str = False
@@ -156,6 +163,8 @@ class GatewayClient:
 
 @functools.cache
 def _trust(ca_file: str | None) -> ssl.SSLContext:
+    import ssl
+
     try:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:

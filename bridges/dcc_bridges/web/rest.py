@@ -92,12 +92,16 @@ class Rest:
         return download(await self._shapes.request("artefact", dict(request.match_info), caller_of(request, "rest")))
 
     async def _openapi(self, request: HttpRequest) -> web.StreamResponse:
-        return json_response(self._document())
+        return web.Response(body=self._openapi_json, content_type="application/json")
 
     async def _docs(self, request: HttpRequest) -> web.StreamResponse:
         from dcc_bridges.web.docs_page import HEADERS, page
 
         return web.Response(text=page(self._document()), content_type="text/html", headers=HEADERS)
+
+    @functools.cached_property
+    def _openapi_json(self) -> bytes:
+        return to_json(self._document())
 
     def _document(self) -> Json:
         from dcc_bridges.web.openapi import document

@@ -34,10 +34,11 @@ _COLUMNS = ", ".join(
     )
 )
 _READ = f"""SELECT min(at), max(at), sum(length(arguments) + length(message) + {ROW_BYTES}), min(id), count(*),
-    {_COLUMNS} FROM audit WHERE id BETWEEN ?1 * {ROWS} AND ?1 * {ROWS} + {ROWS - 1}"""
+    {_COLUMNS} FROM audit WHERE id BETWEEN ? AND ?"""
 _BOUNDS = "SELECT (SELECT min(id) FROM audit), (SELECT max(id) FROM audit)"
 
 Stored = tuple[int, float, float, int, bytes]
+_last_open: tuple[tuple[int, object], Stored | None] = (0, None), None  # With the mark of its last row.
 _decode_counts = msgspec.msgpack.Decoder(dict[str, int]).decode
 _decode_planes = msgspec.msgpack.Decoder(list[bytes]).decode
 
@@ -87,12 +88,15 @@ def matching(
     first, last = connection.execute(_BOUNDS).fetchone()
     if first is None:
         return
+    newest_id = last
     last, (since, until), conditions = min(last, (before or last + 1) - 1), filters.period(), filters.conditions()
     query = "SELECT first_at, last_at, iif(last_at >= ? AND first_at < ?, columns, NULL) FROM audit_blocks"
     for number in range(first // ROWS, last // ROWS + 1)[:: -1 if newest_first else 1]:
         stored = connection.execute(f"{query} WHERE number = ?", (since, until, number)).fetchone()
         if stored is None:
-            _, *stored = _encode(connection, number)
+            _, *stored = (
+                _encode(connection, number) if number < newest_id // ROWS else _open_block(connection, newest_id)
+            )
         first_at, last_at, *_, columns = stored
         if columns is None:
             continue
@@ -135,15 +139,43 @@ def next_to_seal(connection: sqlite3.Connection) -> Stored | None:
     return _encode(connection, number) if number < last // ROWS else None
 
 
-def _encode(connection: sqlite3.Connection, number: int) -> Stored:
-    first_at, last_at, stored_bytes, first_id, length, *texts = connection.execute(_READ, (number,)).fetchone()
-    block = Block(first_id, length, {}, {})
+def _open_block(connection: sqlite3.Connection, newest_id: int) -> Stored:
+    """The block that still grows. Only the rows that came since it was last asked for are read."""
+    global _last_open
+
+    def mark(row_id: int) -> tuple[int, object]:
+        """An id alone may be another file's, or be used again once the audit is empty."""
+        return row_id, connection.execute("SELECT at, call_id FROM audit WHERE id = ?", (row_id,)).fetchone()
+
+    number, (seen, earlier) = newest_id // ROWS, _last_open
+    stored = _encode(connection, number, earlier if seen[0] // ROWS == number and mark(seen[0]) == seen else None)
+    _last_open = mark(newest_id), stored
+    return stored
+
+
+def _encode(connection: sqlite3.Connection, number: int, earlier: Stored | None = None) -> Stored:
+    """`earlier` is the same block with fewer rows."""
+    block = _decode_block(earlier[4]) if earlier else Block(number * ROWS, 0, {}, {})
+    ids = block.first_id + block.length, (number + 1) * ROWS - 1
+    first_at, last_at, stored_bytes, first_id, length, *texts = connection.execute(_READ, ids).fetchone()
+    if not earlier:
+        block.first_id = first_id
+    elif not length:
+        return earlier
+    else:
+        first_at, last_at = min(first_at, earlier[1]), max(last_at, earlier[2])
+        stored_bytes = (stored_bytes or 0) + earlier[3]
     for name, text in zip((*NAMES, *_NUMBERS), texts, strict=True):
         values = msgspec.json.decode(text)
         if name in NAMES:
-            block.names[name] = msgspec.Raw(msgspec.msgpack.encode(counts := dict(Counter(values))))
+            counts = Counter(_decode_counts(block.names[name]) if earlier else ())
+            counts.update(values)
+            block.names[name] = msgspec.Raw(msgspec.msgpack.encode(dict(counts)))
             values = list(map(dict(zip(counts, itertools.count())).__getitem__, values))
-        planes = [plane.to_bytes((plane.bit_length() + 7) // 8) for plane in audit_planes.of(values)]
-        block.columns[name] = msgspec.Raw(msgspec.msgpack.encode(planes))
+        pairs = itertools.zip_longest(block.planes(name) if earlier else (), audit_planes.of(values), fillvalue=0)
+        planes = [old | new << block.length for old, new in pairs]
+        packed = [plane.to_bytes((plane.bit_length() + 7) // 8) for plane in planes]
+        block.columns[name] = msgspec.Raw(msgspec.msgpack.encode(packed))
         time.sleep(0)  # The event loop's turn for the GIL.
+    block.length += length
     return number, first_at, last_at, stored_bytes or 0, msgspec.msgpack.encode(block)

@@ -115,11 +115,16 @@ class Catalog:
         self._read: dict[str, Skill | Problem] = {}  # By digest, the least recently announced first.
         self._documents: dict[Skill | Tool, Document] = {}
         self._toolsets: dict[tuple[object, ...], Toolset] = {}
+        self._newcomers: list[Toolset] = []  # Read, and waiting to be indexed.
         self._one_at_a_time = asyncio.Lock()
         self.tools = self.skills = Shelf({})
 
     def missing(self, announced: list[Announced]) -> list[str]:
         return [each for skill in announced for each in (*skill.earlier, skill.digest) if each not in self._read]
+
+    def add_read(self, skills: Mapping[str, Skill]) -> None:
+        """By digest, for a caller that has just read them itself."""
+        self._read |= skills
 
     async def toolset(
         self,
@@ -155,10 +160,21 @@ class Catalog:
             packs = frozenset(each.digest for each in announced if each.pack)
             key = (dcc, *digests, *kept.items(), packs)
             toolset = self._toolsets.get(key) or Toolset(dcc, self._entries(digests, kept), packs)
-            if any(skill not in self.skills.positions for skill in toolset.skills.values()):
-                await self._reindex(toolset)
             self._toolsets[key] = toolset
-            return toolset
+            if self._is_indexed(toolset):
+                return toolset
+            self._newcomers.append(toolset)
+        try:
+            # Behind every host that waits to be read, so that one new index serves them all.
+            async with self._one_at_a_time:
+                if not self._is_indexed(toolset):
+                    await self._reindex()
+                return toolset
+        finally:
+            self._newcomers.remove(toolset)
+
+    def _is_indexed(self, toolset: Toolset) -> bool:
+        return all(skill in self.skills.positions for skill in toolset.skills.values())
 
     def _last_good(self, digests: Iterable[str]) -> Skill | None:
         """What a daemon that had seen all these versions would be running."""
@@ -176,8 +192,8 @@ class Catalog:
                     yield digest, replace(problem, message=f"{problem.message} (the last good version stays in use)")
             yield digest, kept.get(digest, read)
 
-    async def _reindex(self, newcomer: Toolset) -> None:
-        toolsets = dict.fromkeys([*self._in_use(), newcomer])
+    async def _reindex(self) -> None:
+        toolsets = dict.fromkeys([*self._in_use(), *self._newcomers])
         skills = dict.fromkeys(skill for toolset in toolsets for skill in toolset.skills.values())
         known = self._documents
 
@@ -188,7 +204,7 @@ class Catalog:
 
         self._documents, self.tools, self.skills = await asyncio.to_thread(build)
         self._toolsets = {key: toolset for key, toolset in self._toolsets.items() if toolset in toolsets}
-        wanted = {digest for key in self._toolsets for digest in key} | set(newcomer.digests.values())
+        wanted = {digest for key in self._toolsets for digest in key}
         for digest in [digest for digest in self._read if digest not in wanted][:-MAX_UNUSED_SKILLS]:
             del self._read[digest]
 

@@ -125,9 +125,8 @@ class Finder:
             if len(self._offers) >= 32:
                 self._offers.clear()
             alike: dict[tuple[Any, ...], list[Instance]] = {}
-            by_id = bool(self._policy.allowed_tool_slugs or self._policy.allowed_tool_slug_prefixes)
             for host in hosts:
-                alike.setdefault((host.toolset, by_id and host.id, *host.hello.disabled_scripts), []).append(host)
+                alike.setdefault(self._policy.view_of(host), []).append(host)
             visible = self._policy.visible_tools if shelf is self._catalog.tools else self._policy.visible_skills
             offers: Offers = {}
             for group in alike.values():

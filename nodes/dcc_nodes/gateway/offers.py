@@ -28,6 +28,7 @@ class Offers:
         self._registry = registry
         self._policy = policy
         self._calls = calls
+        self.shared = policy.shared
 
     async def hosts(self, selector: Selector, caller: Caller) -> list[Instance]:
         hosts = await self._registry.settled(selector, caller, patience=LIST_PATIENCE_SECS)

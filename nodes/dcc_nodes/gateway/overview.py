@@ -66,10 +66,15 @@ class Overview:
 
     async def _list_skills(self, request: SkillListing, caller: Caller) -> Json:
         hosts = await self._registry.settled(request, caller, patience=1)
-        rows = [self._skill_row(skill, host) for host in hosts for skill in self._policy.visible_skills(host)]
-        rows = sorted((row for row in rows if request.status in ("all", row["status"])), key=lambda row: row["name"])
+        rows = [
+            (skill, host)
+            for host in hosts
+            for skill in self._policy.shared(host, self._policy.visible_skills)
+            if request.status in ("all", _status(skill, host))
+        ]
+        rows.sort(key=lambda row: row[0].name)
         end, wanted = request.offset + request.limit, {"name", *request.fields}
-        page = rows[request.offset : end]
+        page = [self._skill_row(*row) for row in rows[request.offset : end]]
         skipped = [problem for host in hosts for problem in host.skill_problems()]
         return {
             "skills": [{key: row[key] for key in row if key in wanted} for row in page] if request.fields else page,
@@ -97,19 +102,23 @@ class Overview:
         }
 
     def _tools(self, host: Instance, loaded_only: bool) -> list[Tool]:
-        return [tool for tool in self._policy.visible_tools(host) if not loaded_only or is_loaded(tool.skill, host)]
+        by_skill = self._policy.tools_by_skill(host).items()
+        return [tool for skill, tools in by_skill if not loaded_only or is_loaded(skill, host) for tool in tools]
 
     def _skill_row(self, skill: Skill, host: Instance) -> Json:
-        loaded = is_loaded(skill.name, host)
         return {
             "name": skill.name,
             "dcc": skill.dcc,
             "summary": skill.description,
             "tool_count": len(self._policy.visible_tools(host, skill)),
-            "status": "loaded" if loaded else "unloaded",
-            "loaded": loaded,
+            "status": _status(skill, host),
+            "loaded": is_loaded(skill.name, host),
             "instance_id": host.id,
         }
+
+
+def _status(skill: Skill, host: Instance) -> str:
+    return "loaded" if is_loaded(skill.name, host) else "unloaded"
 
 
 def brief(record: Json) -> Json:

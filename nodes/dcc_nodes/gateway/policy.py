@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.grants import OWNER, Grant
 from dcc_nodes.gateway.instance import Instance
 from dcc_nodes.gateway.tokens import Tokens
 from dcc_skills.model import Skill, Tool
+
+Made = TypeVar("Made")
 
 _SCRIPT_TOOL = re.compile(
     r"(?:execute|run|eval|exec)_(?:[a-z0-9]+_(?=code|python|mel))??"  # It may name its application.
@@ -34,6 +38,7 @@ class Policy:
     rate_limit_per_minute: int = 0
     _allowances: dict[str, tuple[float, float]] = field(default_factory=dict)  # Calls left, and as of when.
     _tokens: Tokens | None = field(default=None, init=False)
+    _made: WeakKeyDictionary[object, dict[object, object]] = field(default_factory=WeakKeyDictionary, init=False)
 
     def follow(self, tokens: Tokens) -> None:
         self._tokens = tokens
@@ -78,10 +83,35 @@ class Policy:
                 return "skill-allowlist"
         return None
 
+    def view_of(self, host: Instance) -> tuple[object, ...]:
+        """Equal for hosts that offer the same things, and have the same of them hidden."""
+        own, entries = host.slug(""), (*self.allowed_tool_slugs, *self.allowed_tool_slug_prefixes)
+        about_it = tuple(entry for entry in entries if own.startswith(entry[: len(own)]))
+        return host.toolset, host.dcc, host.hello.window, tuple(host.hello.disabled_scripts), about_it
+
+    def shared(self, host: Instance, make: Callable[[Instance], Made]) -> Made:
+        """What `make` gives, made once for all hosts with this one's view. Nobody may change it."""
+        if host.toolset is None:
+            return make(host)
+        kept, key = self._made.setdefault(host.toolset, {}), (make, *self.view_of(host)[1:])
+        if key not in kept:
+            kept[key] = make(host)
+        return cast(Made, kept[key])
+
     def visible_tools(self, host: Instance, skill: Skill | None = None) -> list[Tool]:
         """Those of one skill, or else all of the host's."""
         tools = skill.tools if skill else host.toolset.tools.values() if host.toolset else ()
         return [tool for tool in tools if not self.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)]
+
+    def tools_by_skill(self, host: Instance) -> Mapping[str, Sequence[Tool]]:
+        """The visible ones."""
+        return self.shared(host, self._tools_by_skill)
+
+    def _tools_by_skill(self, host: Instance) -> dict[str, list[Tool]]:
+        found: dict[str, list[Tool]] = {}
+        for tool in self.visible_tools(host):
+            found.setdefault(tool.skill, []).append(tool)
+        return found
 
     def visible_skills(self, host: Instance) -> list[Skill]:
         skills = host.toolset.skills.values() if host.toolset else ()

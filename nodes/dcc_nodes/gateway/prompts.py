@@ -32,13 +32,9 @@ class Prompts:
 
     async def listing(self, request: Selector, caller: Caller) -> Json:
         prompts = [
-            {
-                "name": name if caller.instance_id else _placed(name, host),
-                "description": prompt.description,
-                "arguments": [{key: each[key] for key in each if key != "choices"} for each in prompt.arguments],
-            }
-            for host, offered in self._resources.alike(await self._offers.hosts(request, caller), self._of_host)
-            for name, prompt in offered.items()
+            {"name": name if caller.instance_id else _prefix(host) + escaped, **about}
+            for host in await self._offers.hosts(request, caller)
+            for name, escaped, about in self._offers.shared(host, self._rows)
         ]
         return {"total": len(prompts), "prompts": prompts}
 
@@ -84,13 +80,24 @@ class Prompts:
         return _from_schema(match.host, match.resource.tool, name)
 
     async def _find(self, name: str, selector: Selector, caller: Caller) -> tuple[Instance, Prompt]:
-        found = [
-            (host, prompt)
-            for host in await self._offers.hosts(selector, caller)
-            for bare, prompt in self._of_host(host).items()
-            if name in (bare, _placed(bare, host))
-        ]
+        found = []
+        for host in await self._offers.hosts(selector, caller):
+            offered, prefix = self._offers.shared(host, self._of_host), _prefix(host)
+            meant = [name]
+            if name.startswith(prefix):
+                meant += [
+                    bare for bare, escaped, _ in self._offers.shared(host, self._rows) if prefix + escaped == name
+                ]
+            found += [(host, offered[bare]) for bare in meant if bare in offered]
         return only(found, "prompt", name)
+
+    def _rows(self, host: Instance) -> list[tuple[str, str, Json]]:
+        """Each prompt's name, the same as it follows a host's prefix, and the rest of its entry."""
+        rows = []
+        for name, prompt in self._offers.shared(host, self._of_host).items():
+            arguments = [{key: each[key] for key in each if key != "choices"} for each in prompt.arguments]
+            rows.append((name, name.translate(_ESCAPES), {"description": prompt.description, "arguments": arguments}))
+        return rows
 
     def _of_host(self, host: Instance) -> dict[str, Prompt]:
         """A prompt whose name an earlier skill has taken is `<skill>__<name>`."""
@@ -101,8 +108,8 @@ class Prompts:
         return prompts
 
 
-def _placed(name: str, host: Instance) -> str:
-    return f"i_{host.short}__{name.translate(_ESCAPES)}"
+def _prefix(host: Instance) -> str:
+    return f"i_{host.short}__"
 
 
 def _fill(prompt: Prompt, given: Json) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -30,8 +30,6 @@ ARTEFACT = Resource("artefact://sha256/{digest}", "artefact", "A file, or the wh
 
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|yaml|xml|javascript)")
 
-Made = TypeVar("Made")
-
 
 class Match(NamedTuple):
     host: Instance
@@ -44,48 +42,25 @@ class Resources:
     def __init__(self, gateway: Gateway, offers: Offers) -> None:
         self._gateway = gateway
         self._offers = offers
+        self._shared = offers.shared
         self.own = OwnResources(gateway, offers)
 
     async def listing(self, request: Selector, caller: Caller) -> Json:
         hosts = await self._offers.hosts(request, caller)
         is_narrowed = caller.instance_id or request.instance_id or request.dcc_type or request.dcc
-        listed = [] if is_narrowed else [(each.uri, each) for each in self.own.listing(hosts)]
-        for host, offered in self.alike(hosts, self._of_host):
-            listed += [
-                (uri if caller.instance_id else _placed(uri, host), resource) for uri, (_, resource) in offered.items()
-            ]
-        resources, templates = [], []
-        for uri, resource in [*listed, (ARTEFACT.uri, ARTEFACT)]:
-            about = {"name": resource.name, "description": resource.description}
-            about |= {"mimeType": resource.mime_type} if resource.mime_type else {}
-            if "{" in uri:
-                templates.append({"uriTemplate": uri, **about})
-            else:
-                resources.append({"uri": uri, **about})
-        return {"total": len(resources), "resources": resources, "templates": templates}
+        rows = [] if is_narrowed else list(map(_row, self.own.listing(hosts)))
+        for host in hosts:
+            for key, uri, about in self._shared(host, self._rows):
+                rows.append((key, uri if caller.instance_id else _placed(uri, host), about))
+        listed: dict[str, list[Json]] = {"uri": [], "uriTemplate": []}
+        for key, uri, about in [*rows, _row(ARTEFACT)]:
+            listed[key].append({key: uri, **about})
+        return {"total": len(listed["uri"]), "resources": listed["uri"], "templates": listed["uriTemplate"]}
 
     async def version(self, caller: Caller) -> int:
         """Differs whenever the list for all hosts does. At a studio's size, that list has tens of thousands of rows."""
-
-        def rows(host: Instance) -> int:
-            return hash(
-                tuple((it.uri, it.name, it.description, it.mime_type) for _, it in self._of_host(host).values())
-            )
-
         hosts = await self._offers.hosts(Selector(), caller)
-        return hash(tuple((host.id, digest) for host, digest in self.alike(hosts, rows)))
-
-    def alike(self, hosts: list[Instance], make: Callable[[Instance], Made]) -> Iterator[tuple[Instance, Made]]:
-        """Pair each host with what it offers, made once for all that have the same skills under the same policy."""
-        policy, made = self._gateway.policy, dict[object, Made]()
-        entries = (*policy.allowed_tool_slugs, *policy.allowed_tool_slug_prefixes)
-        for host in hosts:
-            own = host.slug("")
-            about_it = tuple(entry for entry in entries if own.startswith(entry[: len(own)]))
-            kind = host.toolset, host.dcc, host.hello.window, tuple(host.hello.disabled_scripts), about_it
-            if kind not in made:
-                made[kind] = make(host)
-            yield host, made[kind]
+        return hash(tuple((host.id, self._shared(host, self._digest)) for host in hosts))
 
     async def read(self, request: ResourceRequest, caller: Caller) -> Json:
         uri, value = request.uri, None
@@ -101,7 +76,7 @@ class Resources:
     async def find(self, uri: str, selector: Selector, caller: Caller) -> Match:
         hosts = await self._offers.hosts(selector, caller)
         named = [host for host in hosts if uri.partition("://")[2].startswith(f"{host.short}/")]
-        offers = self.alike(named or hosts, self._of_host)
+        offers = ((host, self._shared(host, self._of_host)) for host in named or hosts)
         matches = [match for host, offered in offers if (match := _match(uri, host, offered))]
         return only(matches, "resource", uri, uri=uri)
 
@@ -115,12 +90,18 @@ class Resources:
             changed += [uri for uri in uris if self.own.is_about(uri, instance_id)]
         host = self._gateway.registry.get(instance_id)
         if host is not None and topic in ("scene.changed", "instance.ready"):
-            offered = self._of_host(host)
+            offered = self._shared(host, self._of_host)
             matches = [(uri, _match(uri, host, offered)) for uri in uris]
             changed += [
                 uri for uri, match in matches if match and (topic != "scene.changed" or not match.resource.path)
             ]
         return changed
+
+    def _rows(self, host: Instance) -> list[tuple[str, str, Json]]:
+        return [_row(resource) for _, resource in self._shared(host, self._of_host).values()]
+
+    def _digest(self, host: Instance) -> int:
+        return hash(repr(self._shared(host, self._rows)))
 
     def _of_host(self, host: Instance) -> dict[str, tuple[Skill | None, Resource]]:
         """The first resource with a URI wins. A skill may add to the scene's, with a tool."""
@@ -161,6 +142,13 @@ class Resources:
 def _scene(host: Instance) -> Json:
     edit = host.last_edit and {"tool": host.last_edit.steps[0].tool, "at": timestamp(host.last_edit.completed_at)}
     return host.candidate() | {"documents": host.state.documents, "last_edit": edit}
+
+
+def _row(resource: Resource) -> tuple[str, str, Json]:
+    """The key under which its URI is listed, that URI, and the rest of its entry."""
+    about = {"name": resource.name, "description": resource.description}
+    about |= {"mimeType": resource.mime_type} if resource.mime_type else {}
+    return "uriTemplate" if "{" in resource.uri else "uri", resource.uri, about
 
 
 def _placed(uri: str, host: Instance) -> str:

@@ -15,7 +15,6 @@ from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.urls import masked
-from dcc_skills import pack_install
 from dcc_skills.marketplace import catalog, state
 from dcc_skills.marketplace.catalog import Entry
 from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path
@@ -186,6 +185,8 @@ def _saved() -> dict[str, Any]:
 
 def _save(url: str, rows: list[dict[str, str]]) -> None:
     """Put `rows` where the source `url` stands, or else last. The file is private: an address may hold a password."""
+    from dcc_skills import pack_install  # A search is spared its imports.
+
     with pack_install.changing():
         content = _saved()
         urls = [named(row["url"]).url for row in content["sources"]]

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import permutations
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dcc_skills.model import Skill, Tool
 from dcc_skills.search.text import characters, unhumped, words
@@ -33,8 +32,7 @@ Effect = Literal["reads", "creates", "changes", "removes", "edits"]  # The last 
 _NAMED_EFFECTS: dict[str, Effect] = {"delete": "removes", "create": "creates", "set": "changes"}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Document:
+class Document(NamedTuple):
     """The analysed text of one searchable thing. It belongs to no index, so it can be kept and reused."""
 
     names: tuple[str, ...]
