@@ -159,6 +159,9 @@ class SkillCatalog:
     def is_loaded(self, skill_name: str) -> bool:
         return skill_name in self.registry.skill_folders
 
+    def loaded_count(self) -> int:
+        return len(self.registry.skill_folders)
+
     def get_skill(self, skill_name: str) -> SkillMetadata | None:
         return self._found.skills.get(skill_name)
 

@@ -26,6 +26,15 @@ class ToolValidator:
     def from_schema_json(cls, schema_json: str) -> ToolValidator:
         return cls(parse_json(schema_json, "The schema"))
 
+    @classmethod
+    def from_action_registry(
+        cls, registry: ToolRegistry, action_name: str, dcc_name: str | None = None
+    ) -> ToolValidator:
+        tool = registry.get_action(action_name, dcc_name)
+        if tool is None:
+            raise KeyError(f"There is no tool {action_name!r}.")
+        return cls(tool["input_schema"], action_name)
+
     def checked(self, params: Any) -> Any:
         """Return what a handler would get, where "3" has become 3 if the schema says so. Raise `ValueError`."""
         try:
@@ -69,14 +78,23 @@ class ToolDispatcher:
             raise TypeError(f"The handler of {action_name} must be callable, not a {type(handler).__name__}.")
         self.registry.handlers[action_name] = handler
 
+    def remove_handler(self, action_name: str) -> bool:
+        return self.registry.handlers.pop(action_name, None) is not None
+
     def has_handler(self, action_name: str) -> bool:
         return action_name in self.registry.handlers
+
+    def handler_names(self) -> list[str]:
+        return sorted(self.registry.handlers)
 
     def handler_count(self) -> int:
         return len(self.registry.handlers)
 
     def event_bus(self) -> EventBus:
         return self.registry.events
+
+    def set_event_bus(self, event_bus: EventBus) -> None:
+        self.registry.events = event_bus
 
     def dispatch(self, action_name: str, params_json: str | Json | None = None) -> Json:
         """Raise `KeyError` for no handler, `ValueError` for bad arguments, `RuntimeError` if the handler raises."""

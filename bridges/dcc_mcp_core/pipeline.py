@@ -19,6 +19,7 @@ class ToolPipeline(ToolDispatcher):
     def __init__(self, dispatcher: ToolDispatcher) -> None:
         super().__init__(dispatcher.registry)
         self._dispatcher = dispatcher
+        self._names: list[str] = []
         self._before: list[Callable[[str, Any], object]] = []
         self._after: list[Callable[[str, Any, str | None, float], object]] = []  # With the error, and milliseconds.
 
@@ -26,15 +27,18 @@ class ToolPipeline(ToolDispatcher):
         self, before_fn: Callable[[str], object] | None = None, after_fn: Callable[[str, bool], object] | None = None
     ) -> None:
         """`before_fn` stops the call by raising. `after_fn` is told whether the call succeeded."""
+        self._names.append("python_callable")
         self._before.append(lambda action, _: before_fn and before_fn(action))
         self._after.append(lambda action, _, error, __: after_fn and after_fn(action, error is None))
 
     def add_logging(self, log_params: bool = False) -> None:
+        self._names.append("logging")
         self._before.append(lambda action, params: log.info("Calling %s %s", action, params if log_params else ""))
         self._after.append(lambda action, _, error, ms: log.info("%s took %.1f ms: %s", action, ms, error or "done"))
 
     def add_timing(self) -> Timing:
         timing = Timing()
+        self._names.append("timing")
         self._after.append(lambda action, _, __, ms: timing.elapsed.update({action: ms}))
         return timing
 
@@ -44,6 +48,7 @@ class ToolPipeline(ToolDispatcher):
         def note(action: str, params: Any, error: str | None, ms: float) -> None:
             audit.note(action, "success" if error is None else "error", error, params if record_params else None, ms)
 
+        self._names.append("audit")
         self._after.append(note)
         return audit
 
@@ -59,7 +64,14 @@ class ToolPipeline(ToolDispatcher):
                 raise RuntimeError(f"The rate limit of {action} is {max_calls} calls in {window_ms} ms.")
             times.append(now)
 
+        self._names.append("rate_limit")
         self._before.append(spend)
+
+    def middleware_names(self) -> list[str]:
+        return list(self._names)
+
+    def middleware_count(self) -> int:
+        return len(self._names)
 
     def dispatch(self, action_name: str, params_json: str | Json | None = None) -> Json:
         began, error = time.monotonic(), None

@@ -72,6 +72,13 @@ class ToolRegistry:
     def list_actions(self, dcc_name: str | None = None) -> list[Json]:
         return [tool for tool in self._tools.copy().values() if dcc_name in (None, tool["dcc"])]
 
+    def search_actions(
+        self, category: str | None = None, tags: Iterable[str] = (), dcc_name: str | None = None
+    ) -> list[Json]:
+        wanted = set(tags or ())
+        tools = self.list_actions(dcc_name)
+        return [tool for tool in tools if category in (None, tool["category"]) and wanted.issubset(tool["tags"])]
+
     def __len__(self) -> int:
         return len(self._tools)
 

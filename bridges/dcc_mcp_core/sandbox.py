@@ -43,6 +43,15 @@ class AuditLog:
     def entries(self) -> list[AuditEntry]:
         return list(self._entries)
 
+    def entries_for_action(self, action: str) -> list[AuditEntry]:
+        return [entry for entry in self.entries() if entry.action == action]
+
+    def successes(self) -> list[AuditEntry]:
+        return [entry for entry in self.entries() if entry.outcome == "success"]
+
+    def denials(self) -> list[AuditEntry]:
+        return [entry for entry in self.entries() if entry.outcome == "denied"]
+
     def records(self) -> list[Json]:
         return [
             {**entry._asdict(), "success": entry.outcome == "success", "error": entry.outcome_detail}
@@ -102,6 +111,10 @@ class SandboxContext:
         if reason is not None:
             self.audit_log.note(action, "denied", reason, params, actor=self._actor)
         return reason
+
+    def execute_json(self, action: str, params_json: str) -> str:
+        """Check, count and log an action that the caller then performs. Raise `RuntimeError` if it is refused."""
+        return self.execute_with_handler(action, params_json, lambda _: None)
 
     def execute_with_handler(self, action: str, params_json: str, handler: Handler) -> str:
         reason = self.refusal(action, params_json)

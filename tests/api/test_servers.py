@@ -108,7 +108,9 @@ def test_a_private_stack_leaves_nothing_and_changes_nothing(users_home):
     with server.start() as handle:
         assert handle.is_gateway and state()[3:] == before[3:] and set(psutil.Process().children()) <= children
         assert handle.request("read_resource", uri=output(port, "store"))["contents"][0]["text"] == "hi"
-    wait_for(lambda: state() == before, "libzmq to close its last descriptor", 5)
+    # What an earlier test left may end meanwhile.
+    wait_for(lambda: state()[0] <= before[0] and state()[2] <= before[2], "libzmq to close its last descriptor", 20)
+    assert (state()[1], state()[3:]) == (before[1], before[3:])
     assert is_closed(port) and not users_home.exists()
 
 

@@ -134,7 +134,7 @@ def test_a_job_reports_progress_frees_the_main_thread_and_is_cancelled_cleanly(h
     progress = wait_for(lambda: (found := host.job(job).get("progress")) and found["current"] and found, "progress")
     assert progress["current"] < progress["total"] == 150000 / 24
     assert host.call("probe__echo", text="free")["success"]
-    (encoder,) = psutil.Process(host.process.pid).children()
+    (encoder,) = (child for child in psutil.Process(host.process.pid).children() if child.name() == "ffmpeg")
 
     host.call("jobs_cancel", job_id=job)
     wait_for(lambda: len(list(folder.iterdir())) == 2, "the draft's removal")

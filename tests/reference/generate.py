@@ -87,10 +87,12 @@ def _row(param):
     choices = "|".join(map(str, getattr(param.type, "choices", ())))
     value = param.metavar or choices or VALUES.get(param.type.name.split()[0], "TEXT")
     if param.param_type_name == "argument":
-        names = f"`{param.metavar or choices or param.name.upper()}{'' if param.nargs == 1 else '...'}`"
+        name = (param.metavar or choices or param.name.upper()).removesuffix("...")
+        names = f"`{name}{'' if param.nargs == 1 else '...'}`"
     else:
         names = ", ".join(f"`{name}`" for name in param.opts[:-1]) + ", " * (len(param.opts) > 1)
         names += f"`{param.opts[-1]}{'' if param.is_flag else ' ' + value}`"
+        names += "".join(f", `{name}`" for name in param.secondary_opts)
     default = getattr(param.default, "value", param.default)
     notes = [_prose(param.help), "Required." * param.required]
     notes += [f"Default: `{default}`." if default and not callable(default) else ""]

@@ -104,4 +104,5 @@ def test_a_recorded_pidfile_whose_folder_has_gone_keeps_nobody_out(stack):
     stack.kill_daemon()
     (folder / "daemon.pid").unlink()
     folder.rmdir()
-    assert stack.cli("health").returncode == 0
+    health = stack.cli("health")
+    assert health.returncode == 0, health.stdout

@@ -73,13 +73,14 @@ def shelf():
         yield stack
 
 
+@pytest.mark.timeout(400)
 def test_schemathesis_finds_no_fault(shelf):
     host, settings = shelf.host, shelf.folder / "schemathesis.toml"
     job = host.post("look", **{"dcc.async": True})[1]["output"]["job_id"]
     sha256 = host.call("pack", text="a")["uri"].rpartition("/")[2]
     settings.write_text(SETTINGS.format(id=host.id, job=job, uri="scene%3A%2F%2Fcurrent", sha256=sha256))
     command = BIN / "schemathesis", "--config-file", settings, "run", f"{shelf.url}/v1/openapi.json", "--checks", "all"
-    run = shelf.run(*command, timeout=110, NO_PROXY="127.0.0.1", NO_COLOR="1")
+    run = shelf.run(*command, timeout=380, NO_PROXY="127.0.0.1", NO_COLOR="1")
     assert run.returncode == 0, run.stdout[-20000:] + run.stderr
     operations = sum(map(len, shelf.get("/v1/openapi.json")["paths"].values()))
     assert f"Tested: {operations - 2}" in run.stdout

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from filelock import FileLock
@@ -111,9 +112,10 @@ def test_a_wait_that_is_cut_short_is_cancelled_and_only_a_stop_ends_the_applicat
         if how == "stopped":
             assert studio.stop({"operation_id": record.parent.name}, force=True)[0] == 200
         else:
+            time.sleep(0.5)  # Until it has left the lock's own code.
             waiting.send_signal(signal.SIGINT)
         report = strict_json(waiting.communicate()[0])
-    assert (waiting.returncode, report["blocking_state"], report["retryable"]) == (1, "cancelled", True)
+    assert (waiting.returncode, report.get("blocking_state"), report.get("retryable")) == (1, "cancelled", True), report
     assert studio.launched() == ([] if how == "stopped" else [application])
 
 
