@@ -5,8 +5,8 @@
 The host is headless Blender. At size 1 it has 30 made-up skills of 10 tools, and a batch is 2 edits, a mesh 5,000
 points, a workflow 5 steps, a package 20 files, a catalog 500 entries, and the list of hosts 1 long. Size 10 has ten
 times each. The words are drawn anew for each run, unless a seed is given. Each reply is checked, and each figure is the
-median of what fits in a quarter of a second, after one run that is not counted: of at least 3, or 1 if that took
-over 2 s.
+median of at least 3 runs, or of all that fit in a quarter of a second. The first run is left out, unless it took over
+a second: then it is the only one.
 
 VENV holds dcc-mcp-core, dcc-mcp-blender and bpy; both products then have that adapter's skills too. PROGRAM is
 dcc-mcp-core's command line, which is run only where loopback is the sole network:
@@ -20,6 +20,7 @@ import argparse
 import hashlib
 import http.client
 import io
+import itertools
 import json
 import os
 import random
@@ -29,6 +30,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +50,7 @@ from marketplace.shop import write
 SIZES = (1, 10)
 INTERFACES = ("REST", "MCP", "stdio", "Bus", "CLI")
 SECS_A_CELL = 0.25
+IMPORTS = "import gc; gc.disable(); import typer, json, http.client; gc.freeze()"  # As the commands do it.
 
 
 class Feature(NamedTuple):
@@ -61,6 +64,7 @@ class Feature(NamedTuple):
     mcp: str | dict = ""  # The tool that takes `params`, or a whole request.
     cli: tuple = ()
     pinned: bool = False  # At the host's own address.
+    before: Callable[[], object] = tuple  # Run before each request, and not timed.
 
 
 class Inputs:
@@ -137,8 +141,10 @@ def live_features(inputs, row, post):
     yield simple("Describe", "vertices", "describe", {"tool_slug": slug}, "describe", slug, tool="describe")
     yield Feature("List skills", "total", {}, "POST /v1/list_skills")
     skill = {"skill_name": "made-1", **host}
-    yield simple("Load a skill", "made", "load_skill", skill, "load-skill", "made-1", *on_host, tool="load_skill")
-    yield simple("Unload a skill", "unloaded", "unload_skill", skill)
+    load = simple("Load a skill", "made", "load_skill", skill, "load-skill", "made-1", *on_host, tool="load_skill")
+    yield load._replace(before=lambda: post("/v1/unload_skill", skill))
+    unload = simple("Unload a skill", "unloaded", "unload_skill", skill)
+    yield unload._replace(before=lambda: post("/v1/load_skill", skill))
     for number in range(3 * size):
         post("/v1/load_skill", {"skill_name": f"made-{number}", **host})
     yield Feature("List the gateway's tools", "load_skill", mcp=rpc("tools/list"))
@@ -174,8 +180,9 @@ def live_features(inputs, row, post):
     yield Feature(
         "Workflow", "at 4", flow, "POST /v1/workflows", "run_workflow", request, ("workflow", "run", str(file))
     )
-    yield Feature("Stats", "total_calls", {}, "GET /v1/debug/stats", "stats", cli=("stats",))
-    yield Feature("Latest calls", "timing__", {"limit": 50}, "GET /v1/debug/calls?limit=50", "audit")
+    stats = Feature("Stats", "total_calls", {}, "GET /v1/debug/stats", "stats", cli=("stats",))
+    yield stats._replace(before=lambda: post("/v1/call", call("repeat", word="counted")))
+    yield Feature("Latest calls", "request_id", {"limit": 50}, "GET /v1/debug/calls?limit=50", "audit")
     report = {"tool_name": "bake", "intent": "Bake <n>", "blocker": inputs.phrase(10 * size), "severity": "blocked"}
     flags = [word for name, value in report.items() for word in (f"--{name.replace('_', '-')}", value)]
     yield Feature("Feedback", "feedback_id", report, "POST /v1/feedback", cli=("feedback", *flags))
@@ -198,7 +205,9 @@ def offline_features(inputs):
     for made in list(inputs.folder.glob("kit-*.zip"))[:1]:
         inputs.write_catalog(made.rename(archive))
         query = ("-q", f"{inputs.phrase(2)} light", "--limit", "10")
-        yield Feature("Marketplace search", "description", cli=("marketplace", "search", *query, *source))
+        search = Feature("Marketplace search", "description", cli=("marketplace", "search", *query, *source))
+        yield search._replace(name="The same, in a new catalog", before=lambda: inputs.write_catalog(archive))
+        yield search
         install = ("marketplace", "install", "kit", "--dcc", "blender", "--force", *source)
         yield Feature("Marketplace install", "1.0.0", cli=install)
 
@@ -310,11 +319,16 @@ def over_pipes(process, request):
     return send
 
 
-def median(action, expected):
-    first = timed(action, expected, 1)
+def median(action, feature):
+    def run():
+        feature.before()
+        return timed(action, feature.expected, 1)
+
+    if (first := run()) > 1000:
+        return first
     times, until = [], time.monotonic() + SECS_A_CELL
-    while len(times) < (1 if first > 2000 else 3) or (time.monotonic() < until and len(times) < 200):
-        times.append(timed(action, expected, 1))
+    while len(times) < 3 or (time.monotonic() < until and len(times) < 200):
+        times.append(run())
     return statistics.median(times)
 
 
@@ -339,27 +353,44 @@ def measure(product, inputs, only):
         for interface, action in product.ways(feature):
             if re.search(only, f"{feature.name} {interface}"):
                 try:
-                    yield feature.name, interface, median(action, feature.expected)
+                    yield feature.name, interface, median(action, feature)
                 except Exception as error:
                     who = "dcc-mcp-core" if isinstance(product, Peer) else "OURS"
                     print(f"{who}, {feature.name}, {interface}: {str(error)[:200]!r}", file=sys.__stderr__)
 
 
-def time_starts():
-    """A command's time beside a bare interpreter's, and with the daemon's start in it."""
+def time_floors():
+    """What no change to the product would save, and a call that has to start the daemon."""
     with redirect_stderr(io.StringIO()), Stack() as stack:
-        bare = median(lambda _: stack.run(sys.executable, "-c", "pass"), "returncode=0")
+        call = ("call", "probe__echo", "--json", '{"text": "hello"}')
+        stack.start_host()
+        commands = {
+            "A bare Python": (sys.executable, "-c", "pass"),
+            "Importing typer and http.client": (sys.executable, "-c", IMPORTS),
+            "A CLI call": (BIN / "dcc-mcp-cli", *call),
+        }
+        times = {label: [] for label in commands}
+        for _, (label, command) in itertools.product(range(15), commands.items()):
+            times[label].append(timed(lambda _, words=command: stack.run(*words), "returncode=0", 1))
+        figures = {label: statistics.median(each) for label, each in times.items()}
+        send, began = over_http(stack.port, "GET", "/v1/healthz", None), time.process_time()
+        timed(send, "ok", 1000)
+        figures["This client's own CPU for an HTTP request"] = time.process_time() - began
         cold = []
         for _ in range(3):
-            cold.append(timed(lambda _: stack.cli("list").stdout, "instances", 1))
-            stack.kill_daemon()
-    return f"A bare Python starts in {bare:.1f} ms. With the daemon's start, `list` takes {sorted(cold)[1]:.0f} ms."
+            stack.cli("gateway", "daemon", "stop")
+            cold.append(timed(lambda _: stack.cli(*call).stdout, "hello", 1))
+    return figures | {"A CLI call that starts the daemon, while a host waits": statistics.median(cold)}
+
+
+def shown(ms):
+    return f"{ms:.{2 if ms < 1 else 1 if ms < 10 else 0}f}"
 
 
 def cell(figures, name, interface):
     def both(product):
         found = (figures.get((name, interface, product, size)) for size in SIZES)
-        return ", ".join("-" if ms is None else f"{ms:.{2 if ms < 1 else 1 if ms < 10 else 0}f}" for ms in found)
+        return ", ".join("-" if ms is None else shown(ms) for ms in found)
 
     return " / ".join(text for text in map(both, ("ours", "peer")) if text != "-, -")
 
@@ -396,7 +427,9 @@ def main():
     print(f"| Feature | {' | '.join(INTERFACES)} |\n|---|{'--:|' * len(INTERFACES)}")
     for name in dict.fromkeys(key[0] for key in figures):
         print(f"| {name} | {' | '.join(cell(figures, name, interface) for interface in INTERFACES)} |")
-    print(f"\n{time_starts()} The seed was {options.seed}.")
+    print(f"\n| Seed {options.seed} | ms |\n|---|--:|")
+    for label, ms in time_floors().items():
+        print(f"| {label} | {shown(ms)} |")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,13 @@ def test_arguments_come_from_a_file_as_editors_save_it(shared, encoding):
     assert shared.answer("call", "echo", "--json-file", "a.json")["output"]["context"]["text"] == "球体"
 
 
+def test_a_large_result_is_printed_in_the_form_of_a_small_one(shared):
+    text = "球" * 100_000
+    printed = shared.cli("call", "echo", "--json-file", "-", input=json.dumps({"text": text})).stdout
+    assert json.loads(printed)["output"]["context"]["text"] == text
+    assert printed == json.dumps(json.loads(printed), indent=2) + "\n"
+
+
 def test_big_arguments_come_from_stdin(shared):
     text = "x" * 3_000_000
     answer = shared.answer("call", "echo", "--json-file", "-", input=json.dumps({"text": text}))

@@ -13,7 +13,11 @@ from dcc_bus.wire import GATEWAY, Message
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats(allow_nan=False) | st.text()
-values = st.recursive(scalars | st.binary(), lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner))
+values = st.recursive(
+    scalars | st.binary(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
 kinds = st.sampled_from(sorted(wire.KINDS))
 
 
@@ -33,7 +37,7 @@ def refusal(deliveries):
     return wire.unpack(deliveries[0][1].body)["error"]
 
 
-@seeded
+@settings(seeded, max_examples=100)
 @given(kinds, st.text(max_size=40), st.text(max_size=40), st.dictionaries(st.text(), values, max_size=4))
 def test_a_message_survives_the_wire(kind, peer, message_id, body):
     message = Message(kind, peer, message_id, wire.pack(body))

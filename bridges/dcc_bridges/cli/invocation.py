@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import typer
@@ -135,5 +136,16 @@ class Invocation:
             text = toon_format.encode(payload)
             text = terminal.printable(text) if sys.stdout.isatty() else text
         else:  # As ASCII, which survives any locale and shell.
-            text = json.dumps(payload, indent=2 if self.output == "json" else None)
+            text = json.dumps(payload)
+            text = _indented(payload, text) if self.output == "json" else text
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def _indented(payload: Json, compact: str) -> str:
+    """`json` indents in Python, which for a mesh takes longer than importing a library that does it in C."""
+    if len(compact) > 200_000:
+        import msgspec
+
+        with suppress(msgspec.DecodeError):  # Half of a surrogate pair.
+            return msgspec.json.format(compact)
+    return json.dumps(payload, indent=2)
