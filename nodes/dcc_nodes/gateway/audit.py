@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import itertools
 import logging
 import sqlite3
 import time
@@ -38,6 +37,7 @@ _INSERTS = {
     for count in (32, 4, 1)
 }
 _INSERT_RESULTS = "INSERT OR REPLACE INTO audit_results SELECT NULL, ? + key, value FROM json_each(?)"
+_NULL = float("nan")  # SQLite stores it as NULL. For each None, sqlite3 would search for an adapter.
 _STARTED = {True: "yes", False: "no"}
 
 Verdict = tuple[str, str | None, str, str]  # The status, the kind of error, its message, and whether it started.
@@ -204,7 +204,8 @@ def _write(rows: list[tuple[Any, ...]], kept: Kept, connection: sqlite3.Connecti
     done = last = 0
     for count, statement in _INSERTS.items():
         while done + count <= len(rows):
-            last = connection.execute(statement, [*itertools.chain(*rows[done : done + count])]).lastrowid or 0
+            values = [_NULL if value is None else value for row in rows[done : done + count] for value in row]
+            last = connection.execute(statement, values).lastrowid or 0
             done += count
     first = last - done + 1
     if kept:

@@ -91,6 +91,7 @@ class Dispatcher:
         self.request_ids_taken = 0
         self._long_waits: dict[asyncio.Future[None], float] = {}
         self._unsaved: list[tuple[Call, bytes | None]] = []
+        self._to_feed: set[Instance] = set()
 
     def new_id(self) -> str:
         return next(self._ids)
@@ -107,7 +108,7 @@ class Dispatcher:
             call.keep = True
             self._save_first(call)
         host.queue.add(call)
-        self.feed(host)
+        self.feed_soon(host)
 
     def requeue(self, call: Call) -> None:
         self._save_first(call)
@@ -147,9 +148,18 @@ class Dispatcher:
 
     def feed(self, host: Instance) -> None:
         """Send what the host can take. Calls for one that is silent stay here, where they can still be taken back."""
+        self._to_feed.discard(host)
         now = time.monotonic()
         while host.queue.waiting and host.is_responsive(now) and (call := host.queue.next()) is not None:
             self._hand_to_host(call, now)
+
+    def feed_soon(self, host: Instance) -> None:
+        """A host that has work is fed once in a turn of the loop: calls that leave together share their wake-ups."""
+        if not host.queue.held:
+            self.feed(host)
+        elif host not in self._to_feed:
+            self._to_feed.add(host)
+            self._loop.call_soon(self.feed, host)
 
     def _hand_to_host(self, call: Call, now: float) -> None:
         body: Json = {"method": call.record.method, "params": call.params, "keep": call.keep}
@@ -314,7 +324,7 @@ class Dispatcher:
         else:
             self._forget(call)
         if call.host.queue.waiting:
-            self.feed(call.host)
+            self.feed_soon(call.host)
 
     def notify(self, call: Call) -> None:
         record = call.record

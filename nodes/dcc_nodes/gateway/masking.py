@@ -18,7 +18,8 @@ MAX_DEPTH = 4
 MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
 
 _UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
-_KEYS = r"(?:api|access|private|script|licen[cs]e|signing)[_ -]?key"  # Not any key: scripts are full of keyframes.
+# Not any key: scripts are full of keyframes.
+_KEYS = "|".join(f"{kind}[_ -]?key" for kind in ("api", "access", "private", "script", "licen[cs]e", "signing"))
 _NAMES = rf"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie|{_KEYS}"
 _SECRET_NAME = re.compile(_NAMES, re.IGNORECASE)
 _QUOTED = (
@@ -39,9 +40,10 @@ _SECRET_TEXT = re.compile(
     re.IGNORECASE,
 )
 # Most arguments hold nothing like a secret, and one pass over their lower-cased JSON shows that.
+# Each choice starts with a plain character, which lets `re` skip most places.
 SUSPECT = re.compile(
     r"passw|passphrase|pwd|secret|token|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
-    rf"|xox[abp]-|akia|eyj|{_KEYS}|[?&](?:key|sig)=|signature="
+    rf"|xox[abp]-|akia|eyj|{_KEYS}|\?(?:key|sig)=|&(?:key|sig)=|signature="
 )
 
 

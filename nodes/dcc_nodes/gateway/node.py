@@ -147,7 +147,7 @@ class GatewayNode:
                 "bad-request", f"A host does not send {kind}. To call tools, open a second link as a client."
             )
         if host.queue.waiting:
-            dispatcher.feed(host)
+            dispatcher.feed_soon(host)
 
     def _from_client(self, message: Message) -> None:
         kind, name, request_id, _ = message
