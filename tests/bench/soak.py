@@ -113,7 +113,8 @@ def at_rest(stack, **processes):
     figures = {}
     for name, pid in processes.items():
         process = psutil.Process(pid)
-        figures[name, "MB"] = round(process.memory_info().rss / 1e6, 1)
+        memory = process.memory_info()  # Without mapped files: their eviction would hide growth.
+        figures[name, "MB"] = round((memory.rss - memory.shared) / 1e6, 1)
         figures[name, "descriptors"], figures[name, "threads"] = process.num_fds(), process.num_threads()
     return figures
 
