@@ -206,7 +206,7 @@ def offline_features(inputs):
         inputs.write_catalog(made.rename(archive))
         query = ("-q", f"{inputs.phrase(2)} light", "--limit", "10")
         search = Feature("Marketplace search", "description", cli=("marketplace", "search", *query, *source))
-        yield search._replace(name="The same, in a new catalog", before=lambda: inputs.write_catalog(archive))
+        yield search._replace(name="Marketplace search, new catalog", before=lambda: inputs.write_catalog(archive))
         yield search
         install = ("marketplace", "install", "kit", "--dcc", "blender", "--force", *source)
         yield Feature("Marketplace install", "1.0.0", cli=install)
@@ -271,6 +271,8 @@ class Peer(Product):
 
     def start(self):
         stack, code = self.stack, "import bpy; from dcc_mcp_blender.blender_bootstrap import main; main()"
+        with socket.socket() as probe:  # The last stack's closed connections hold the port for a minute.
+            wait_for(lambda: probe.bind(("127.0.0.1", stack.port)) is None, "the port", 70)
         stack.spawn(self.commands / "dcc-mcp-server", "gateway", "--port", str(stack.port), "--gateway-persist")
         wait_for(lambda: stack.get("/v1/healthz"))
         stack.spawn(self.commands / "python", "-c", code)
