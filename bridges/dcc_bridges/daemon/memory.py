@@ -60,9 +60,12 @@ def _allow_many_descriptors() -> None:
 def _give_back(process: psutil.Process, usual: int, cpu_before: float) -> None:
     """Python's free lists and glibc each hold on to freed memory, up to the largest mesh so far."""
     size = process.memory_info().rss
-    if size > usual + (BUSY_SLACK_BYTES if time.process_time() - cpu_before > BUSY_CPU_SECS else SLACK_BYTES):
-        gc.collect()
+    if size > usual + SLACK_BYTES:
+        collects = size > usual + BUSY_SLACK_BYTES or time.process_time() - cpu_before <= BUSY_CPU_SECS
+        if collects:
+            gc.collect()
         if _GLIBC is not None:
             _GLIBC.malloc_trim(0)
-        usual = size = process.memory_info().rss
+        size = process.memory_info().rss
+        usual = size if collects else usual
     asyncio.get_running_loop().call_later(CHECK_EVERY_SECS, _give_back, process, min(usual, size), time.process_time())
