@@ -40,7 +40,16 @@ FILTERS = (
     "q=absent",
     "dcc_type=maya&instance_id=0000&via=mcp&principal=owner&q=skill",
 )
-OTHERS = ("health", "activity", "governance", "jobs", "logs", "skills", "calls/0123456789-5000", "bundles/request7000")
+OTHERS = (
+    "health",
+    "activity",
+    "governance",
+    "jobs",
+    "logs",
+    "skills",
+    "calls/0123456789-500000",
+    "bundles/request700000",
+)
 TICKING = """
 import asyncio, os, time
 from dcc_bridges.admin.routes import Admin
