@@ -3,6 +3,7 @@
 import shutil
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -97,6 +98,23 @@ def test_an_edit_runs_once_across_a_daemon_that_is_killed(host, pool, tmp_path):
     assert marks(host).count("held") == before + 1
     assert sidecar_of(host).pid == sidecar.pid
     assert "DCC_MCP_SIDECAR_SECRET" not in host.stack.daemons()[0].environ()
+
+
+def test_a_call_acknowledged_just_before_a_daemon_dies_does_not_block_the_next_daemon(host, pool, tmp_path):
+    """A blocked host reads the old daemon's acknowledgement and the new one's question together."""
+    first, second = tmp_path / "first", tmp_path / "second"
+    kept = hold(pool, host, first)
+    sidecar_of(host).kill()  # The host now keeps that call's reply until it is acknowledged.
+    first.touch()
+    kept.result()
+    hold(pool, host, second)
+    time.sleep(0.6)  # Acknowledgements leave four times a second.
+    host.stack.kill_daemon()
+    wait_for(lambda: host.stack.get("/v1/instances"), "the sidecar to start another daemon")
+    time.sleep(0.3)
+    second.touch()
+    host.wait_until("available")
+    assert script(host, "result = 'free'") == "free"
 
 
 def test_noise_on_its_connection_costs_only_a_sidecar(host):

@@ -58,6 +58,7 @@ class HostNode:
         self._asking: dict[int, Work] = {}  # By the id of the question that each waits on.
         self._question_ids = itertools.count(1)
         self._kept: dict[str, tuple[dict[str, Any], bytes]] = {}  # What the call was, and its reply.
+        self._listed: dict[str, tuple[dict[str, Any], bytes]] = {}  # Those that the latest hello named.
         self._ran_at: OrderedDict[bytes, float] = OrderedDict()  # By `once`. A standby gateway may know none of them.
         self._from_workers: deque[tuple[str, Work, bytes]] = deque()
         self._wake_reader, self._wake_writer = socket.socketpair()
@@ -172,6 +173,7 @@ class HostNode:
     def _introduce(self) -> dict[str, Any]:
         for work in self._running.values():
             work.keep = True  # The gateway awaits every call that is listed, and this one may end before it answers.
+        self._listed = dict(self._kept)  # An acknowledgement from the last gateway may still be unread.
         return {
             "role": "host",
             "dcc": self._application.name,
@@ -210,6 +212,7 @@ class HostNode:
                 self._kept.pop(acknowledged, None)
         elif kind == wire.HELLO:
             self._welcomed = True
+            self._kept, self._listed = {**self._listed, **self._kept}, {}
             for kept_id, (_, reply) in self._kept.items():
                 self.link.send(wire.REPLY, kept_id, reply)
             for work in self._running.values():
