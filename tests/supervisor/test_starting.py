@@ -9,7 +9,7 @@ import time
 import pytest
 from filelock import FileLock
 
-from dcc_nodes.supervisor import operation, plans
+from dcc_nodes.supervisor import launches, operation, plans
 from harness import BIN, strict_json, wait_for
 from supervisor.support import EDITOR
 
@@ -157,3 +157,12 @@ def test_the_other_metadata_that_blocks(key, state):
     with pytest.raises(plans.Blocked, match="its words") as raised:
         operation.check_metadata(fine | {key: "its words"})
     assert raised.value.kind == state
+
+
+def test_an_end_that_is_recorded_after_the_record_was_read_is_not_lost(studio, in_home):
+    in_home(studio)
+    studio.install_plan(code="pass")
+    stale = launches.read(studio.start("--yes", "--wait-ready")["operation_id"])
+    wait_for(lambda: not launches.is_watched(stale.operation_id), "the supervisor's exit")
+    stale.outcome = None
+    assert stale.state == "exited"

@@ -92,7 +92,10 @@ class Launch(Struct):
         """`lost` is a process that ended with nobody to see how."""
         if self.runs and self.runs[-1].alive():
             return "running"
-        return self.outcome or ("starting" if is_watched(self.operation_id) else "lost")
+        if self.outcome is None and is_watched(self.operation_id):
+            return "starting"
+        # Its supervisor may have written the outcome, and left, since this copy was read.
+        return self.outcome or read(self.operation_id).outcome or "lost"
 
     @property
     def is_live(self) -> bool:
