@@ -88,7 +88,7 @@ class _Found:
 
     def __init__(self, roots: list[str], dcc: str | None) -> None:
         with full_install("Reading skills in this process"):
-            from dcc_nodes.gateway.catalog import Toolset
+            from dcc_nodes.gateway.skills.catalog import Toolset
             from dcc_skills.manifest import read_skill
             from dcc_skills.model import SkillError
         self.skipped: list[str] = []

@@ -18,7 +18,7 @@ class ToolValidator:
 
     def __init__(self, schema: Json | None = None, name: str = "the tool") -> None:
         with full_install("Checking arguments in this process"):
-            from dcc_nodes.gateway import arguments
+            from dcc_nodes.gateway.calls import arguments
         self._arguments = arguments
         self._tool = _tool_with(json.dumps(schema), name)
 

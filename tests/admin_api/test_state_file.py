@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import audit_blocks, limits
-from dcc_nodes.gateway.audit import Audit
-from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page, Series
+from dcc_nodes import limits
+from dcc_nodes.gateway.audit import blocks as audit_blocks
+from dcc_nodes.gateway.audit.filters import Calendar, Filters, Page, Series
+from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.record import Origin, Record, Step, Target
 from dcc_nodes.gateway.store import Store
 

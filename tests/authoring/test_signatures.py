@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import arguments
+from dcc_nodes.gateway.calls import arguments
 from dcc_skills.manifest import read_skill
 
 GUARD = "\nif __name__ == '__main__':\n    main()\n"

@@ -24,7 +24,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.audit import Audit
+from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.record import Origin, Record, Step, Target
 from dcc_nodes.gateway.store import Store
 from harness import Stack, wait_for

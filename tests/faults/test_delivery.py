@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 from harness import wait_for
 
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from dcc_bus.client import Client
-from dcc_nodes.gateway import limits
-from dcc_nodes.gateway.audit import Audit
+from dcc_nodes import limits
+from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.record import Origin, Record, Step
 from dcc_nodes.gateway.store import Store
 from harness import BIN, wait_for

@@ -16,10 +16,10 @@ import pytest
 from dcc_bus import wire
 from dcc_bus.broker import LOCAL, Broker
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import instance, membership
+from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
+from dcc_nodes.gateway.hosts import instance, membership
 from dcc_nodes.gateway.node import GatewayNode
-from dcc_nodes.gateway.policy import Policy
 from dcc_nodes.gateway.requests import Caller
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host.application import Application

@@ -5,7 +5,7 @@ import pytest
 from dcc_bridges.feedback import bundle, public
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.finding import read
+from dcc_nodes.gateway.services.finding import read
 
 # None is real. They are joined here so that no scanner takes them for leaks.
 PLANTED = [

@@ -3,7 +3,7 @@ import pytest
 from dcc_bridges.feedback import github, routing
 from dcc_bridges.feedback.filing import CREATE, Filing
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.finding import read
+from dcc_nodes.gateway.services.finding import read
 from harness import is_gone, wait_for
 
 

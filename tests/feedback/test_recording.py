@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import finding
+from dcc_nodes.gateway.services import finding
 from dcc_nodes.host import findings
 from harness import ROOT, wait_for
 

@@ -4,7 +4,7 @@ import ssl
 import trustme
 
 from dcc_bus import home
-from dcc_nodes.gateway import tokens
+from dcc_nodes.gateway.access import tokens
 from harness import wait_for
 
 

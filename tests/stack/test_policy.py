@@ -7,7 +7,7 @@ import pytest
 
 from dcc_bus.client import Client
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.policy import Policy
+from dcc_nodes.gateway.access.policy import Policy
 from dcc_skills.model import Tool
 from harness import wait_for
 

@@ -64,7 +64,7 @@ def test_sentry_hears_of_a_host_that_dies(studio, receiver):
 def test_sentry_gets_the_frames_of_a_daemons_error_and_not_its_text(stack, receiver):
     code = """
 from dcc_bridges.daemon import start
-from dcc_nodes.gateway.finder import Finder
+from dcc_nodes.gateway.skills.finder import Finder
 async def broken(self, request, caller):
     raise KeyError(request.query)
 Finder.search = broken

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from dcc_nodes.gateway import catalog
-from dcc_nodes.gateway.catalog import Announced, Catalog
+from dcc_nodes.gateway.skills import catalog
+from dcc_nodes.gateway.skills.catalog import Announced, Catalog
 
 
 def source(name):

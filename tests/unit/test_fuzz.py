@@ -23,8 +23,10 @@ from dcc_bridges.updates import manifest
 from dcc_bus import pure_msgpack, wire
 from dcc_bus.broker import Broker
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import audit_filters, finding, prompts
+from dcc_nodes.gateway.audit import filters as audit_filters
+from dcc_nodes.gateway.offers import prompts
 from dcc_nodes.gateway.record import parse_trace
+from dcc_nodes.gateway.services import finding
 from dcc_nodes.workflow import expressions
 from dcc_nodes.workflow.cron import Cron, zone_named
 from dcc_nodes.workflow.reading import SpecError

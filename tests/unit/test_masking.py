@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcc_nodes.gateway.limits import MAX_STORED_ARGUMENT_CHARS
-from dcc_nodes.gateway.masking import storable
+from dcc_nodes.limits import MAX_STORED_ARGUMENT_CHARS
+from dcc_nodes.masking import storable
 
 SECRET = "hunter2hunter2hunter2"
 

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.policy import Policy
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.workflow.schedule_file import read_schedules
 from dcc_nodes.workflow.schedules import Scheduler

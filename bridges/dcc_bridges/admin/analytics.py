@@ -12,8 +12,9 @@ from aiohttp import web
 from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.encoding import to_json
 from dcc_bridges.web.connection import HttpRequest
-from dcc_nodes.gateway import audit_rows, requests
-from dcc_nodes.gateway.audit_filters import Calendar, Filters, Page, Series
+from dcc_nodes.gateway import requests
+from dcc_nodes.gateway.audit import rows as audit_rows
+from dcc_nodes.gateway.audit.filters import Calendar, Filters, Page, Series
 from dcc_nodes.gateway.requests import Json
 
 EXPORTED_AT_ONCE = 250

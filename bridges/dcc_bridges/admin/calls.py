@@ -8,10 +8,11 @@ from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import audit_rows, limits, masking
-from dcc_nodes.gateway.audit_filters import Page
-from dcc_nodes.gateway.own_tools import UNDO
-from dcc_nodes.gateway.queue import Call
+from dcc_nodes import limits, masking
+from dcc_nodes.gateway.audit import rows as audit_rows
+from dcc_nodes.gateway.audit.filters import Page
+from dcc_nodes.gateway.calls.own_tools import UNDO
+from dcc_nodes.gateway.calls.queue import Call
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import NO_META, CallRequest, Json
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 from dcc_bridges.admin.routes import Admin
 from dcc_bridges.daemon import logs
 from dcc_bridges.web.connection import HttpRequest
-from dcc_nodes.gateway import masking
-from dcc_nodes.gateway.audit_filters import Limit, Text
+from dcc_nodes import masking
+from dcc_nodes.gateway.audit.filters import Limit, Text
 from dcc_nodes.gateway.requests import Json
 
 MAX_MESSAGE_CHARS = 8000

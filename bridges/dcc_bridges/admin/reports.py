@@ -20,8 +20,8 @@ from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import status_of
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.audit_filters import Page
-from dcc_nodes.gateway.own_tools import OWN_SKILL
+from dcc_nodes.gateway.audit.filters import Page
+from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
 

@@ -15,11 +15,12 @@ from msgspec import Struct
 from dcc_bridges.admin.routes import Admin
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of, event_stream
-from dcc_nodes.gateway import limits, requests
-from dcc_nodes.gateway.audit_filters import Limit, Page, Range
-from dcc_nodes.gateway.dispatch import GATEWAY_ORIGIN
-from dcc_nodes.gateway.instance import Remembered
-from dcc_nodes.gateway.jobs import job_status
+from dcc_nodes import limits
+from dcc_nodes.gateway import requests
+from dcc_nodes.gateway.audit.filters import Limit, Page, Range
+from dcc_nodes.gateway.calls.dispatch import GATEWAY_ORIGIN
+from dcc_nodes.gateway.calls.jobs import job_status
+from dcc_nodes.gateway.hosts.instance import Remembered
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
 

@@ -17,9 +17,9 @@ from dcc_bridges.web.edge import caller_of
 from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
-from dcc_nodes.gateway.finder import definition
-from dcc_nodes.gateway.instance import Instance
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Json, Name, Selector
+from dcc_nodes.gateway.skills.finder import definition
 from dcc_skills import discovery
 from dcc_skills.model import Skill, Tool
 

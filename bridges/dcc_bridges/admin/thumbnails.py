@@ -8,9 +8,9 @@ from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import planning
+from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.instance import Instance
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Json, Selector
 
 FRESH_SECS = 10

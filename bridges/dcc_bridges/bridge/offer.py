@@ -10,7 +10,7 @@ from typing import Any
 from dcc_bridges.bridge.exchange import Exchange, Json
 from dcc_bus import wire
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.own_tools import OWN_SKILL
+from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
 from dcc_skills.discovery import digest_of
 from dcc_skills.document import from_data
 from dcc_skills.model import SkillError

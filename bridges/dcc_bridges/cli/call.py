@@ -12,7 +12,7 @@ from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, gi
 from dcc_bridges.cli.pictures import save_pictures
 from dcc_bridges.cli.results import show_result, succeeded
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.limits import MAX_REQUEST_BYTES
+from dcc_nodes.limits import MAX_REQUEST_BYTES
 
 MCP_TOOLS = ("search", "describe", "load_skill", "call")
 

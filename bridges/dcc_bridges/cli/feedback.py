@@ -74,7 +74,7 @@ def list_reports(
     except BusError as error:
         if error.kind != "not-ready" or not run.aim.is_local:
             raise
-        from dcc_nodes.gateway.feedback import FeedbackQuery, listing
+        from dcc_nodes.gateway.services.feedback import FeedbackQuery, listing
 
         # A daemon that cannot start is just what the findings may be about.
         warning = f"Only the findings of failed starts are listed. {error.message}"
@@ -101,7 +101,7 @@ def export(
 def route(ctx: typer.Context, path: FindingFile, catalog: Catalog = None, as_json: AsJson = False) -> None:
     """Say which repository owns a finding. It starts nothing and asks no server."""
     from dcc_bridges.feedback import routing
-    from dcc_nodes.gateway.finding import read
+    from dcc_nodes.gateway.services.finding import read
 
     run, finding = _invocation(ctx, as_json), read(path)[0]
     found = routing.route(finding, catalog)
@@ -124,7 +124,7 @@ def bundle(
 ) -> None:
     """Gather evidence that is safe to publish with a reviewed finding. It starts no daemon."""
     from dcc_bridges.feedback.bundle import build
-    from dcc_nodes.gateway.finding import read
+    from dcc_nodes.gateway.services.finding import read
 
     run = _invocation(ctx, as_json)
     run.no_auto_gateway = True

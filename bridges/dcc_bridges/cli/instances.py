@@ -12,7 +12,7 @@ from dcc_bridges.cli.status import DEFAULT_READINESS, Require, readiness_bits
 from dcc_bridges.cli.terminal import outline, say, styled, verdict
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 
 RequestId = Annotated[
     str | None, typer.Option(metavar="ID", help="A repeat with this id gets the first result, and does nothing.")

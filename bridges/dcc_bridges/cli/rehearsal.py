@@ -13,11 +13,11 @@ import msgspec
 from dcc_bus import wire
 from dcc_bus.errors import BusError
 from dcc_bus.wire import Message
-from dcc_nodes.gateway import arguments
+from dcc_nodes.gateway.access.policy import Policy
+from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.instance import Hello
+from dcc_nodes.gateway.hosts.instance import Hello
 from dcc_nodes.gateway.node import GatewayNode
-from dcc_nodes.gateway.policy import Policy
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
 from dcc_skills.lint import Review

@@ -32,7 +32,7 @@ def create(
     \b
     dcc-mcp-cli gateway token create review-bot --dcc-type maya --read-only --expires-in 30d
     """
-    from dcc_nodes.gateway import tokens
+    from dcc_nodes.gateway.access import tokens
 
     seconds = None if expires_in.strip().lower() == "never" else lifetime_secs(expires_in)
     secret = tokens.create(name, cast(Any, _split(allow or ["tools"])), _split(dcc_type or []), read_only, seconds)
@@ -54,7 +54,7 @@ def list_tokens(ctx: typer.Context) -> None:
 @app.command()
 def revoke(ctx: typer.Context, name: str) -> None:
     """End a token now, with its open streams, its calls, its jobs and its workflow runs."""
-    from dcc_nodes.gateway import tokens
+    from dcc_nodes.gateway.access import tokens
 
     tokens.revoke(name)
     if endpoint := launch.running_endpoint():
@@ -71,7 +71,7 @@ def _split(given: list[str]) -> list[str]:
 
 
 def _rows() -> list[Json]:
-    from dcc_nodes.gateway import tokens
+    from dcc_nodes.gateway.access import tokens
 
     def date(seconds: float | None) -> str | None:
         return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -12,7 +12,7 @@ from dcc_bridges.daemon.settings import Settings
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Edge, Route, json_response
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import tokens
+from dcc_nodes.gateway.access import tokens
 from dcc_nodes.gateway.gateway import Gateway
 
 if TYPE_CHECKING:

@@ -82,7 +82,7 @@ class _Masked(logging.Formatter):
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
-        from dcc_nodes.gateway.masking import mask_text
+        from dcc_nodes.masking import mask_text
 
         text = super().format(record)
         for secret in _secrets:

@@ -7,8 +7,8 @@ import logging
 import socket
 
 from dcc_bridges.web.edge import Edge
-from dcc_nodes.gateway.instance import Instance
-from dcc_nodes.gateway.registry import Registry
+from dcc_nodes.gateway.hosts.instance import Instance
+from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.requests import Json
 
 log = logging.getLogger(__name__)

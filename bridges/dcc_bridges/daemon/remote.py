@@ -14,7 +14,7 @@ from dcc_bridges.web.credentials import server_tls
 from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import tokens
+from dcc_nodes.gateway.access import tokens
 
 if TYPE_CHECKING:
     from dcc_bridges.daemon.settings import Settings

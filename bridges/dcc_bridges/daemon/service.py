@@ -38,11 +38,11 @@ from dcc_bus import __version__, artefacts, files, launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, owner_token, write_private
 from dcc_bus.server import BrokerServer, ipc_works
-from dcc_nodes.gateway.feedback import Feedback
+from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.node import GatewayNode
-from dcc_nodes.gateway.overview import Overview
-from dcc_nodes.gateway.policy import Policy
+from dcc_nodes.gateway.services.feedback import Feedback
+from dcc_nodes.gateway.skills.overview import Overview
 from dcc_nodes.gateway.store import Store
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Daemon:
             functools.partial(check_update, settings.update_manifest_url),
         )
         if settings.gateway_audit_dir:
-            from dcc_nodes.gateway.audit_files import AuditFiles
+            from dcc_nodes.gateway.audit.files import AuditFiles
 
             self._gateway.audit.files = AuditFiles(settings.gateway_audit_dir, settings.gateway_audit_max_rows)
         self._traffic = None

@@ -22,10 +22,11 @@ from dcc_bus import __version__, launch
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_capture.traffic import config
 from dcc_capture.traffic.recorder import Call, Recorder
-from dcc_nodes.gateway import arguments, masking
+from dcc_nodes import masking
+from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.gateway import Gateway, Method, TrafficRequest
-from dcc_nodes.gateway.redaction import redact
 from dcc_nodes.gateway.requests import Caller, CallRequest, Json
+from dcc_nodes.redaction import redact
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from dcc_bridges.farm.headless import OWNER, Headless
 from dcc_bridges.farm.work import Json, Run
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.limits import MAX_TIMEOUT_SECS
 from dcc_nodes.host.results import failed
+from dcc_nodes.limits import MAX_TIMEOUT_SECS
 
 IDLE_SECS = 60  # A command that was killed cannot tell a studio's workers that it is over.
 ANSWER_SECS = 10  # For the gateway to say that a call has timed out.

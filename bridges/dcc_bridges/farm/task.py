@@ -16,7 +16,7 @@ from dcc_bridges.farm.receipts import Ledger, Receipt, changed, check_replaceabl
 from dcc_bridges.farm.seats import Seat, Unfit
 from dcc_bridges.farm.work import Json, Run
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway import arguments
+from dcc_nodes.gateway.calls import arguments
 
 MAX_OUTPUT_BYTES = 64 << 10
 LOCK_POLL_SECS = 0.5

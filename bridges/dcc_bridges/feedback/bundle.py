@@ -15,7 +15,7 @@ from dcc_bridges.setup import checkup, clients, dccs, plans, private_folder
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.finding import Finding, read_json
+from dcc_nodes.gateway.services.finding import Finding, read_json
 from dcc_nodes.supervisor import launches
 
 MAX_REPORT_BYTES = 256 << 10

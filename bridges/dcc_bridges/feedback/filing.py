@@ -9,7 +9,7 @@ from dcc_bridges.feedback import public, routing
 from dcc_bridges.feedback.github import MAX_ISSUES, Issue, Tracker
 from dcc_bridges.feedback.public import Json
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import finding as finding_file
+from dcc_nodes.gateway.services import finding as finding_file
 
 MAX_BODY_CHARS = 65_536
 CREATE = 0  # A decision is this, or the number of the issue to comment on.

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.masking import mask_text
+from dcc_nodes.masking import mask_text
 from dcc_nodes.supervisor import processes
 
 TIMEOUT_SECS = 30

@@ -13,9 +13,9 @@ import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
-from dcc_nodes.gateway.finding import Finding
-from dcc_nodes.gateway.masking import MASK, entries_of, mask_text
+from dcc_nodes.gateway.services.finding import Finding
 from dcc_nodes.host.findings import EXCLUSIONS
+from dcc_nodes.masking import MASK, entries_of, mask_text
 
 Json = dict[str, Any]
 

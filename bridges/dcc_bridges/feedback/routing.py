@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.finding import Finding
+from dcc_nodes.gateway.services.finding import Finding
 from dcc_skills import discovery
 from dcc_skills.manifest import read_skill
 from dcc_skills.marketplace import catalog

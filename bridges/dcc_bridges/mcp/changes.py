@@ -12,7 +12,7 @@ from dcc_bridges.encoding import to_json
 from dcc_bridges.mcp.protocol import Json, notification
 from dcc_bridges.mcp.request import Request
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.registry import Registry
+from dcc_nodes.gateway.hosts.registry import Registry
 
 Listing = Callable[[Request], Awaitable[object]]
 

@@ -15,7 +15,7 @@ from dcc_bridges.mcp.protocol import INVALID_PARAMS, Json, RpcError, id_of, noti
 from dcc_bridges.mcp.request import JOB_AFTER_SECS, TASKS, Request
 from dcc_bridges.web.connection import Connection
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.questions import Question
+from dcc_nodes.gateway.calls.questions import Question
 
 METHODS = ("tools/call", "prompts/get", "resources/read")
 GIVE_WAY_SECS = 10

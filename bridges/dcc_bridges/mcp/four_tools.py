@@ -13,7 +13,7 @@ from dcc_bridges.mcp.request import Request
 from dcc_bridges.mcp.results import filled, pick
 from dcc_bridges.mcp.schemas import FLAG, NAMES, NUMBER, TEXT, tool
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.requests import SearchRequest
 

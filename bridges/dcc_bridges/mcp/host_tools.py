@@ -13,14 +13,14 @@ from dcc_bridges.mcp.four_tools import CALL, FourTools
 from dcc_bridges.mcp.protocol import INVALID_PARAMS, Json, RpcError
 from dcc_bridges.mcp.request import Request
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import first_skills
-from dcc_nodes.gateway.catalog import Toolset
+from dcc_nodes.gateway.calls.own_tools import GATEWAY_TOOLS, OWN_SKILL
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.instance import Instance
-from dcc_nodes.gateway.offers import LIST_PATIENCE_SECS
-from dcc_nodes.gateway.own_tools import GATEWAY_TOOLS, OWN_SKILL
-from dcc_nodes.gateway.registry import not_ready
+from dcc_nodes.gateway.hosts.instance import Instance
+from dcc_nodes.gateway.hosts.registry import not_ready
+from dcc_nodes.gateway.offers.listing import LIST_PATIENCE_SECS
 from dcc_nodes.gateway.requests import Selector
+from dcc_nodes.gateway.skills import first_skills
+from dcc_nodes.gateway.skills.catalog import Toolset
 from dcc_skills.model import Skill, Tool
 
 MAX_TOOLS_WITH_STUBS = 40  # Some versions of Cursor use no more. Stubs only fill the places that are left.

@@ -13,7 +13,7 @@ from dcc_bridges.mcp.request import Request
 from dcc_bridges.mcp.results import pick
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.offers import LIST_PATIENCE_SECS
+from dcc_nodes.gateway.offers.listing import LIST_PATIENCE_SECS
 
 
 class Offers:

@@ -28,7 +28,7 @@ from dcc_bridges.mcp import protocol
 from dcc_bridges.mcp.protocol import Json, Message, RpcError
 from dcc_bridges.web.profiles import Aim
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.limits import MAX_REQUEST_BYTES
+from dcc_nodes.limits import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dcc_bridges.mcp import elicitation, results
 from dcc_bridges.mcp.protocol import MISSING_CAPABILITY, Json, RpcError
 from dcc_bridges.mcp.request import TASKS, Request
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
+from dcc_nodes.gateway.calls.questions import Question
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.questions import Question
 
 POLL_INTERVAL_MS = 1000
 

@@ -18,7 +18,7 @@ from dcc_bridges.bridge.process import own_process
 from dcc_bridges.mcp.protocol import METHOD_NOT_FOUND
 from dcc_bridges.plugins import skills
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.instance import Text
+from dcc_nodes.gateway.hosts.instance import Text
 from dcc_nodes.host.results import skill_error
 
 CANCELLED = -32800

@@ -15,8 +15,8 @@ from msgspec import Meta, Struct, structs
 from dcc_bridges.telemetry.events import FIELDS, NAMES
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.masking import MASK
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.masking import MASK
 
 Text = Annotated[str, Meta(max_length=4096)]
 

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcc_nodes.gateway.audit import Finished, Verdict
+from dcc_nodes.gateway.audit.trail import Finished, Verdict
 from dcc_nodes.gateway.record import Record, Step
 from dcc_nodes.gateway.requests import Json
 

@@ -20,7 +20,7 @@ from dcc_bridges.telemetry.config import KINDS, Config
 from dcc_bridges.telemetry.outbox import NO_FIGURES, TIMEOUT_SECS, Outbox, Send
 from dcc_bus.errors import BusError
 from dcc_bus.home import private_home, read_record, write_private
-from dcc_nodes.gateway.audit import Finished
+from dcc_nodes.gateway.audit.trail import Finished
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.record import Origin, Record, Step, timestamp
 from dcc_nodes.gateway.requests import Json

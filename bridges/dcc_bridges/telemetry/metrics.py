@@ -15,7 +15,7 @@ from dcc_bridges.telemetry.events import tool_of
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Route
 from dcc_bus import __version__
-from dcc_nodes.gateway.audit import Finished
+from dcc_nodes.gateway.audit.trail import Finished
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.requests import Json
 

@@ -22,7 +22,7 @@ from dcc_bridges.telemetry import events
 from dcc_bridges.telemetry.config import Config
 from dcc_bridges.telemetry.outbox import TIMEOUT_SECS, Send, Undelivered
 from dcc_bus import __version__
-from dcc_nodes.gateway.audit import Finished
+from dcc_nodes.gateway.audit.trail import Finished
 
 TRACES_PATH = "/v1/traces"
 

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from dcc_bridges import loop
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway, Method
-from dcc_nodes.gateway.instance import Instance, Text
+from dcc_nodes.gateway.hosts.instance import Instance, Text
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, Name
 

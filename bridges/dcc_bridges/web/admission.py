@@ -12,10 +12,10 @@ from dcc_bridges.tunnel import voucher
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.owner import is_own_connection
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.grants import Grant
+from dcc_nodes.gateway.access.grants import Grant
 
 if TYPE_CHECKING:
-    from dcc_nodes.gateway.tokens import Tokens
+    from dcc_nodes.gateway.access.tokens import Tokens
 
 _LOOPBACK_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
 _ANY_HOST = re.compile(r"(?:(?P<address>\d+(?:\.\d+){3}|\[[0-9a-f:.]+\])|(?P<name>[\w.-]+?)\.?)(?P<port>:\d+)?", re.A)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from aiohttp import HttpVersion11, web
 
-from dcc_nodes.gateway.grants import OWNER
+from dcc_nodes.gateway.access.grants import OWNER
 
 if TYPE_CHECKING:
     from dcc_bridges.web.admission import Admission

@@ -17,8 +17,8 @@ from dcc_bridges.web import rights
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import Connection, HttpRequest, SmallJson
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway import limits
-from dcc_nodes.gateway.grants import OWNER
+from dcc_nodes import limits
+from dcc_nodes.gateway.access.grants import OWNER
 from dcc_nodes.gateway.requests import Caller
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ import msgspec
 from dcc_bridges.web.routes import JSON, SECTIONS, Route
 from dcc_bridges.web.shapes import Format
 from dcc_bus import __version__
-from dcc_nodes.gateway import limits
-from dcc_nodes.gateway.registry import MIN_ID_PREFIX
+from dcc_nodes import limits
+from dcc_nodes.gateway.hosts.registry import MIN_ID_PREFIX
 from dcc_nodes.gateway.requests import Json, Selector
 
 _SCHEMAS = "#/components/schemas/"

@@ -16,10 +16,10 @@ from dcc_bridges.web.routes import EVENTS, FILE, PINNED, SECTIONS, Route
 from dcc_bridges.web.shapes import Format, Shapes
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.limits import MAX_ID_CHARS
+from dcc_nodes.gateway.hosts.registry import MIN_ID_PREFIX
 from dcc_nodes.gateway.record import Record
-from dcc_nodes.gateway.registry import MIN_ID_PREFIX
 from dcc_nodes.gateway.requests import Caller, Json, parse
+from dcc_nodes.limits import MAX_ID_CHARS
 
 
 class Rest:

@@ -7,7 +7,7 @@ import re
 from typing import Literal
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.grants import Grant, Right
+from dcc_nodes.gateway.access.grants import Grant, Right
 
 Needed = Right | Literal["any"]
 

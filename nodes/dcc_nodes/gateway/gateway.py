@@ -15,32 +15,34 @@ from dcc_bus import __version__, wire
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.wire import Message
-from dcc_nodes import supervisor
-from dcc_nodes.gateway import first_skills, masking, planning, requests
-from dcc_nodes.gateway.audit import Audit
-from dcc_nodes.gateway.audit_filters import Filters, Page
-from dcc_nodes.gateway.batch import call_batch
-from dcc_nodes.gateway.calls import Calls
-from dcc_nodes.gateway.catalog import Catalog
-from dcc_nodes.gateway.dispatch import Dispatcher
-from dcc_nodes.gateway.finder import Finder
-from dcc_nodes.gateway.jobs import Jobs
-from dcc_nodes.gateway.loading import Loader
-from dcc_nodes.gateway.membership import Membership
-from dcc_nodes.gateway.offers import Offers
-from dcc_nodes.gateway.policy import Policy
-from dcc_nodes.gateway.prompts import Prompts
-from dcc_nodes.gateway.queue import Call
+from dcc_nodes import masking, supervisor
+from dcc_nodes.gateway import requests
+from dcc_nodes.gateway.access.policy import Policy
+from dcc_nodes.gateway.audit.filters import Filters, Page
+from dcc_nodes.gateway.audit.trail import Audit
+from dcc_nodes.gateway.calls import planning
+from dcc_nodes.gateway.calls.batch import call_batch
+from dcc_nodes.gateway.calls.dispatch import Dispatcher
+from dcc_nodes.gateway.calls.jobs import Jobs
+from dcc_nodes.gateway.calls.path import Calls
+from dcc_nodes.gateway.calls.queue import Call
+from dcc_nodes.gateway.hosts.membership import Membership
+from dcc_nodes.gateway.hosts.registry import Registry
+from dcc_nodes.gateway.offers.listing import Offers
+from dcc_nodes.gateway.offers.prompts import Prompts
+from dcc_nodes.gateway.offers.resources import Resources
 from dcc_nodes.gateway.record import Step
-from dcc_nodes.gateway.registry import Registry
 from dcc_nodes.gateway.requests import Caller, Json, Selector
-from dcc_nodes.gateway.resources import Resources
-from dcc_nodes.gateway.stand_in import StandIns
+from dcc_nodes.gateway.services.stand_in import StandIns
+from dcc_nodes.gateway.skills import first_skills
+from dcc_nodes.gateway.skills.catalog import Catalog
+from dcc_nodes.gateway.skills.finder import Finder
+from dcc_nodes.gateway.skills.loading import Loader
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.gateway.workflows import Workflows
 
 if TYPE_CHECKING:
-    from dcc_nodes.gateway.lifecycle import Lifecycle
+    from dcc_nodes.gateway.hosts.lifecycle import Lifecycle
 
 TICK_SECS = 0.25
 PRUNE_EVERY_TICKS = 40
@@ -147,7 +149,7 @@ class Gateway:
 
     @functools.cached_property
     def _lifecycle(self) -> Lifecycle:
-        from dcc_nodes.gateway.lifecycle import Lifecycle
+        from dcc_nodes.gateway.hosts.lifecycle import Lifecycle
 
         return Lifecycle(self)
 

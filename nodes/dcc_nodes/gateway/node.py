@@ -12,9 +12,10 @@ import msgspec
 from dcc_bus import __version__, enrolment, wire
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.wire import Message
-from dcc_nodes.gateway import limits, remote
+from dcc_nodes import limits
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.instance import Heartbeat, Hello, Instance
+from dcc_nodes.gateway.hosts import remote
+from dcc_nodes.gateway.hosts.instance import Heartbeat, Hello, Instance
 from dcc_nodes.gateway.requests import Caller, Json
 
 log = logging.getLogger(__name__)

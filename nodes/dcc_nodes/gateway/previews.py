@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 from dcc_nodes.gateway.requests import Json
 
 MAX_CUTS = 10

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway.grants import Grant
+from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.host.results import failed
 

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import limits
-from dcc_nodes.gateway.grants import OWNER, Grant
+from dcc_nodes import limits
+from dcc_nodes.gateway.access.grants import OWNER, Grant
 
 if TYPE_CHECKING:
-    from dcc_nodes.gateway.questions import Question
+    from dcc_nodes.gateway.calls.questions import Question
 
 MAX_URI_CHARS = 2000
 

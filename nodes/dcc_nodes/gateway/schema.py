@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from dcc_nodes.gateway import audit_blocks
+from dcc_nodes.gateway.audit import blocks as audit_blocks
 
 # A new file takes every step too, so there is one description of each table.
 _STEPS = (

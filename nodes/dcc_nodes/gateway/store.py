@@ -16,7 +16,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import audit_blocks, limits, schema
+from dcc_nodes import limits
+from dcc_nodes.gateway import schema
+from dcc_nodes.gateway.audit import blocks as audit_blocks
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Json
 

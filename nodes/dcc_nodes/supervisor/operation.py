@@ -16,7 +16,7 @@ from dcc_bus import launch as daemon
 from dcc_bus.client import Client
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
-from dcc_nodes.gateway import masking
+from dcc_nodes import masking
 from dcc_nodes.supervisor import launches, plans, starting, watching
 from dcc_nodes.supervisor.launches import Json, Launch, Recovery
 from dcc_nodes.supervisor.plans import Blocked, Command

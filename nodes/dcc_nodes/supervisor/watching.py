@@ -19,7 +19,7 @@ from filelock import Timeout
 from dcc_bus import launch as daemon
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir, read_record
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 from dcc_nodes.host import findings
 from dcc_nodes.supervisor import launches
 from dcc_nodes.supervisor.launches import Launch, Run

@@ -6,9 +6,9 @@ import dataclasses
 import re
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import masking
-from dcc_nodes.gateway.calls import Calls
-from dcc_nodes.gateway.instance import Instance
+from dcc_nodes import masking
+from dcc_nodes.gateway.calls.path import Calls
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Caller, CallMeta, CallRequest, Json
 from dcc_nodes.host.results import failed, skill_error, skill_success
 from dcc_nodes.workflow.expressions import substitute

@@ -12,7 +12,7 @@ import jsonpath
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import arguments
+from dcc_nodes.gateway.calls import arguments
 
 MAX_PATH_CHARS = 300
 MAX_ITEMS = 100_000

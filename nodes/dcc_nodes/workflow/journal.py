@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import masking
-from dcc_nodes.gateway.grants import OWNER, Grant
+from dcc_nodes import masking
+from dcc_nodes.gateway.access.grants import OWNER, Grant
 from dcc_nodes.gateway.record import Origin
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store

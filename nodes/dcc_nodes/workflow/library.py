@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.instance import Instance
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.workflow.reading import SpecError
 from dcc_nodes.workflow.spec import WorkflowSpec, inputs_in_code

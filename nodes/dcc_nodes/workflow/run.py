@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway import masking
+from dcc_nodes import masking
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json, Selector
 from dcc_nodes.gateway.workflows import ApproveRequest

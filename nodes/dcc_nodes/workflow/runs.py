@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import arguments, masking, planning
-from dcc_nodes.gateway.instance import Instance
+from dcc_nodes import masking
+from dcc_nodes.gateway.calls import arguments, planning
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.record import Origin, timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RUN_PREFIX

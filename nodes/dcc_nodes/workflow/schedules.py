@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import masking
+from dcc_nodes import masking
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RunRequest

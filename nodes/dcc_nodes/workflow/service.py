@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import masking, workflows
-from dcc_nodes.gateway.instance import Instance
-from dcc_nodes.gateway.questions import Asked, Question
-from dcc_nodes.gateway.queue import Call
+from dcc_nodes import masking
+from dcc_nodes.gateway import workflows
+from dcc_nodes.gateway.calls.questions import Asked, Question
+from dcc_nodes.gateway.calls.queue import Call
+from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Caller, Json, Selector, parse
 from dcc_nodes.workflow.chain import run_chain

@@ -12,9 +12,9 @@ from enum import StrEnum
 import jsonschema_rs
 import msgspec
 
-from dcc_nodes.gateway import arguments
-from dcc_nodes.gateway.limits import MAX_TIMEOUT_SECS
+from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.limits import MAX_TIMEOUT_SECS
 from dcc_nodes.workflow import expressions
 from dcc_nodes.workflow.reading import SpecError, blaming, document, number, only_keys, required, texts
 from dcc_skills.document import Node

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.gateway import limits
+from dcc_nodes import limits
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import CallMeta, CallRequest, JobOptions, Json, Selector
 from dcc_nodes.host.results import failed

@@ -1,0 +1,1 @@
+"""Who may do what: tokens, their grants, and the operator's policy."""

@@ -1,0 +1,1 @@
+"""The record of every call, and the ways to read it."""

@@ -1,0 +1,1 @@
+"""The one call path, from a request to its result."""

@@ -1,0 +1,127 @@
+"""One host's calls: those that wait in the gateway, taking turns by client, and the few that the host holds."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from dcc_bus.errors import UNKNOWN, BusError
+from dcc_nodes import limits
+from dcc_nodes.gateway.record import Record
+from dcc_nodes.gateway.requests import Caller, Json
+
+if TYPE_CHECKING:
+    from dcc_nodes.gateway.calls.questions import Question
+    from dcc_nodes.gateway.hosts.instance import Instance
+
+
+class Call:
+    """A record in flight."""
+
+    caller: Caller | None = None  # Who made it, if that was through this daemon.
+    question: Question | None = None  # Its tool's latest.
+
+    def __init__(self, record: Record, host: Instance, params: Json | None, size: int = 0) -> None:
+        self.record = record
+        self.host = host
+        self.params = params  # None for a call of an earlier daemon, which this one cannot send.
+        self.size = size
+        self.client: object = None  # Calls with the same value take one turn.
+        self.keep = record.lane != "read"  # Whether the host reports its start and keeps its result.
+        self.deadline = float("inf")
+        self.saving: asyncio.Future[int] | None = None  # A write that must succeed before it is sent.
+        self.sent_at: float | None = None
+        self.paused = False  # It runs in steps, and the host serves other calls between them.
+        self.stop: BusError | None = None  # Why it has been cancelled.
+        self.interrupted = False  # Whether that reaches a tool that has started.
+        self.result: Json | None = None
+        self.timer: asyncio.TimerHandle | None = None
+        self.waiters: list[asyncio.Future[None]] = []
+        self.watchers: list[Callable[[Record], None]] = []
+
+    @property
+    def done(self) -> bool:
+        return self.record.completed_at is not None
+
+    @property
+    def started(self) -> bool | str:
+        if self.record.started_at is not None:
+            return True
+        return False if self.sent_at is None else UNKNOWN
+
+    @property
+    def blocks_host(self) -> bool:
+        return not self.paused and not (self.record.lane == "worker" and self.record.started_at is not None)
+
+
+class HostQueue:
+    """An edit is sent only to a host that has nothing before it, so that the gateway can take back all that wait."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, Call] = {}
+        self.waiting = 0
+        self._bytes = 0
+        self._by_client: dict[object, deque[Call]] = {}  # The first client has the next turn.
+
+    def __iter__(self) -> Iterator[Call]:
+        return iter([*self.held.values(), *(call for calls in self._by_client.values() for call in calls)])
+
+    def has_room(self, call: Call) -> bool:
+        return self.waiting < limits.MAX_WAITING_CALLS and self._bytes + call.size <= limits.MAX_WAITING_BYTES
+
+    def add(self, call: Call, first: bool = False) -> None:
+        calls = self._by_client.setdefault(call.client, deque())
+        calls.insert(0 if first else len(calls), call)
+        self.waiting += 1
+        self._bytes += call.size
+
+    def remove(self, call: Call) -> None:
+        if self.held.pop(call.record.id, None) is None and call in self._by_client.get(call.client, ()):
+            self._take(call, next_turn=False)
+
+    def next(self) -> Call | None:
+        """Move the next call that the host can take to those that it holds."""
+        reads = workers = 0
+        editing = False
+        for held in self.held.values():
+            lane = held.record.lane
+            if held.blocks_host:
+                if lane == "edit":
+                    return None
+                reads += 1
+            editing |= lane == "edit"
+            workers += lane == "worker"
+        if reads >= limits.MAX_HELD_READS:
+            return None
+        for calls in self._by_client.values():
+            call = self._head_if_runnable(calls, editing, workers)
+            if call is None:
+                continue
+            if reads and call.record.lane != "read":
+                return None  # Passing it over would let a stream of reads starve it.
+            self._take(call, next_turn=True)
+            self.held[call.record.id] = call
+            return call
+        return None
+
+    @staticmethod
+    def _head_if_runnable(calls: deque[Call], editing: bool, workers: int) -> Call | None:
+        call = calls[0]
+        if call.saving is not None:
+            return None
+        # Two edits that interleaved their steps could not be undone one by one.
+        if call.record.lane == "edit" and editing:
+            return None
+        return None if call.record.lane == "worker" and workers >= limits.MAX_HELD_WORKERS else call
+
+    def _take(self, call: Call, next_turn: bool) -> None:
+        calls = self._by_client[call.client]
+        calls.remove(call)
+        self.waiting -= 1
+        self._bytes -= call.size
+        if next_turn or not calls:
+            del self._by_client[call.client]
+            if calls:
+                self._by_client[call.client] = calls

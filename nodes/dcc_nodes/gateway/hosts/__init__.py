@@ -1,0 +1,1 @@
+"""The hosts as the gateway sees them, from launch to death."""

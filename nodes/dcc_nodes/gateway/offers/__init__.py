@@ -1,0 +1,1 @@
+"""What is on offer beside tools: resources and prompts."""

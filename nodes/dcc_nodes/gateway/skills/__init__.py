@@ -1,0 +1,1 @@
+"""The skills that hosts announce: reading, searching and loading them."""

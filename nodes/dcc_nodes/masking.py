@@ -1,0 +1,165 @@
+"""Makes arguments fit to be stored: bounded, and with secrets masked."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from dcc_nodes.limits import MAX_STORED_ARGUMENT_CHARS
+
+MASK = "***"
+MAX_ITEMS = 20
+MAX_DEPTH = 4
+MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
+
+_UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
+# Not any key: scripts are full of keyframes.
+_KEYS = "|".join(f"{kind}[_ -]?key" for kind in ("api", "access", "private", "script", "licen[cs]e", "signing"))
+_NAMES = rf"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie|{_KEYS}"
+_SECRET_NAME = re.compile(_NAMES, re.IGNORECASE)
+_QUOTED = (
+    r"[bfru]{0,2}(?:" + "|".join(rf"{quote}(?s:.*?)(?:(?<!\\){quote}|\Z)" for quote in ('"{3}', "'{3}", '"', "'")) + ")"
+)
+_ASSIGNED = r"""['"\]]{0,2}(?:\s{0,3}:[ \w\[\]|.]{1,40}(?==))?\s{0,40}[:=]\s{0,40}"""  # Perhaps after a type.
+# Each group is the part that stays.
+_SECRET_TEXT = re.compile(
+    rf"((?:{_NAMES})\w{{0,30}}{_ASSIGNED})(?:(?:bearer|basic|token|digest)\s)?(?:{_QUOTED}|[^\s&,;)]+)"
+    rf"""|((?:{_NAMES})\w{{0,30}}['"]\s{{0,3}},\s{{0,40}}){_QUOTED}"""
+    rf"|(--[\w-]{{0,30}}(?:{_NAMES})\s+)(?:{_QUOTED}|\S+)"
+    r"|([?&](?:key|sig|[\w-]{0,10}signature)=)[^\s&]+"
+    r"|\beyJ[\w-]{8,500}\.[\w-]{8,}\.[\w-]*"  # A JSON web token.
+    r"|(\bbearer\s)[\w.~+/=-]{8,}"
+    r"|(://(?:[^/\s:@]{1,100}:)?)[^/\s]{1,200}(?=@)"
+    r"|\b(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AKIA)[\w-]{16,}"
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*",
+    re.IGNORECASE,
+)
+# Most arguments hold nothing like a secret, and one pass over their lower-cased JSON shows that.
+# Each choice starts with a plain character, which lets `re` skip most places.
+SUSPECT = re.compile(
+    r"passw|passphrase|pwd|secret|token|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
+    rf"|xox[abp]-|akia|eyj|{_KEYS}|\?(?:key|sig)=|&(?:key|sig)=|signature="
+)
+
+
+def mask_text(text: str, limit: int = MAX_STORED_ARGUMENT_CHARS) -> str:
+    # The margin lets a secret that straddles the cut be recognised.
+    shown = text[: limit + 200]
+    if SUSPECT.search(shown.lower()):
+        shown = _SECRET_TEXT.sub(lambda found: "".join(filter(None, found.groups())) + MASK, shown)
+    return shown if len(text) <= limit else f"{shown[:limit]}... ({len(text)} characters)"
+
+
+def message(text: str, stored_arguments: str) -> str:
+    """Make an error's message fit to be stored. It may quote any argument, with nothing to mark it as a secret."""
+    return "Not kept, because the arguments held a secret." if MASK in stored_arguments else mask_text(text, 500)
+
+
+def is_ui_control(tool_slug: str) -> bool:
+    name = tool_slug.rpartition(".")[2]  # It may not have been resolved.
+    return name.startswith("ui_control__") or name in ("act", "find", "wait_for")
+
+
+def without_input(arguments: Any) -> Any:
+    """Leave out what UI control types, looks for, and points at."""
+    if not isinstance(arguments, dict):
+        return MASK
+    return {name: value if name in _UI_ARGUMENTS_KEPT else MASK for name, value in arguments.items()}
+
+
+def secrets_in(value: Any, is_secret: bool = False) -> tuple[str, ...]:
+    """Return the values that are named as secrets, the longest first."""
+    if isinstance(value, dict | list | tuple):
+        found = {each for _, item, named in entries_of(value) for each in secrets_in(item, is_secret or named)}
+        return tuple(sorted(found, key=len, reverse=True))
+    return (str(value),) if is_secret and type(value) in (str, int) and str(value) else ()
+
+
+def without(value: Any, secrets: tuple[str, ...]) -> Any:
+    """Mask known secrets, wherever they have got to."""
+    if isinstance(value, dict):
+        return {without(key, secrets): without(item, secrets) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without(item, secrets) for item in value]
+    if not isinstance(value, str):
+        return MASK if type(value) is int and str(value) in secrets else value
+    for secret in secrets:
+        value = value.replace(secret, MASK).replace(msgspec.json.encode(secret)[1:-1].decode(), MASK)
+    return value
+
+
+def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:
+    """Return JSON text for the state file, and whether it is all of the arguments, unchanged."""
+    holds_secret = False
+    if packed_bytes <= MAX_SEARCHED_BYTES:
+        with suppress(TypeError, RecursionError):
+            whole = msgspec.json.encode(arguments)
+            holds_secret = _holds_secret(whole, arguments)
+            if max(len(whole), packed_bytes) <= MAX_STORED_ARGUMENT_CHARS and not holds_secret:
+                # JSON has no bytes, infinity or integer keys.
+                return whole.decode(), msgspec.json.decode(whole) == arguments
+    text = excerpt(arguments)
+    # The mask also says that a result or message may repeat a secret, so it must outlast the cut.
+    return _cut(MASK, text) if holds_secret and MASK not in text else text, False
+
+
+def excerpt(arguments: Any) -> str:
+    text = msgspec.json.encode(_reduce(arguments, MAX_DEPTH)).decode()
+    return _cut("", text) if len(text) > MAX_STORED_ARGUMENT_CHARS else text
+
+
+def _cut(ending: str, text: str) -> str:
+    return msgspec.json.encode({"truncated": text[: MAX_STORED_ARGUMENT_CHARS // 2 - 10] + ending}).decode()
+
+
+def is_suspect(as_json: bytes) -> bool:
+    """Without its numbers, a mesh is next to nothing to search."""
+    return SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
+
+
+def _holds_secret(as_json: bytes, arguments: Any) -> bool:
+    pending = [arguments] if is_suspect(as_json) else []
+    for value in pending:
+        if isinstance(value, dict | list | tuple):
+            for _, item, is_secret in entries_of(value):
+                if is_secret:
+                    return True
+                pending.append(item)
+        elif isinstance(value, str) and _SECRET_TEXT.search(value):
+            return True
+    return False
+
+
+def entries_of(container: Any) -> Iterator[tuple[str, Any, bool]]:
+    """Yield each key and item, and whether the item is named as a secret: by its key, or by the text beside it."""
+    if isinstance(container, dict):
+        label = container.get("name") or container.get("key")
+        for key, item in container.items():
+            name = str(key)[:100]
+            yield name, item, _names_secret(name) or (name == "value" and _names_secret(label))
+    else:
+        for before, item in zip(itertools.chain([None], container), container, strict=False):
+            yield "", item, _names_secret(before) and (str(before).startswith("-") or len(container) == 2)
+
+
+def _names_secret(text: Any) -> bool:
+    return isinstance(text, str) and _SECRET_NAME.search(text[:100]) is not None
+
+
+def _reduce(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return mask_text(value, MAX_STORED_ARGUMENT_CHARS // 2)
+    if value is None or isinstance(value, int | float):
+        return value
+    if not depth or not isinstance(value, dict | list | tuple):
+        return f"<{type(value).__name__}>"
+    entries = itertools.islice(entries_of(value), MAX_ITEMS)
+    shown = [(key, MASK if is_secret else _reduce(item, depth - 1)) for key, item, is_secret in entries]
+    if len(value) > MAX_ITEMS:
+        shown.append(("...", f"... ({len(value)} in all)"))
+    return dict(shown) if isinstance(value, dict) else [item for _, item in shown]
