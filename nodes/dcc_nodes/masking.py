@@ -1,4 +1,4 @@
-"""Makes arguments fit to be stored: bounded, and with secrets masked."""
+"""Makes values fit to be stored: with secrets masked, and either bounded or whole."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _SECRET_TEXT = re.compile(
 )
 # Most arguments hold nothing like a secret, and one pass over their lower-cased JSON shows that.
 # Each choice starts with a plain character, which lets `re` skip most places.
-SUSPECT = re.compile(
+_SUSPECT = re.compile(
     r"passw|passphrase|pwd|secret|token|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
     rf"|xox[abp]-|akia|eyj|{_KEYS}|\?(?:key|sig)=|&(?:key|sig)=|signature="
 )
@@ -50,7 +50,7 @@ SUSPECT = re.compile(
 def mask_text(text: str, limit: int = MAX_STORED_ARGUMENT_CHARS) -> str:
     # The margin lets a secret that straddles the cut be recognised.
     shown = text[: limit + 200]
-    if SUSPECT.search(shown.lower()):
+    if _SUSPECT.search(shown.lower()):
         shown = _SECRET_TEXT.sub(lambda found: "".join(filter(None, found.groups())) + MASK, shown)
     return shown if len(text) <= limit else f"{shown[:limit]}... ({len(text)} characters)"
 
@@ -61,8 +61,9 @@ def message(text: str, stored_arguments: str) -> str:
 
 
 def is_ui_control(tool_slug: str) -> bool:
-    name = tool_slug.rpartition(".")[2]  # It may not have been resolved.
-    return name.startswith("ui_control__") or name in ("act", "find", "wait_for")
+    """By the name alone, for a call that has not been resolved. A skill of any name may offer these tools."""
+    name = tool_slug.rpartition(".")[2]
+    return name.startswith("ui_control__") or name.rpartition("__")[2] in ("act", "find", "wait_for")
 
 
 def without_input(arguments: Any) -> Any:
@@ -108,6 +109,32 @@ def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:
     return _cut(MASK, text) if holds_secret and MASK not in text else text, False
 
 
+def redact(known_secret: str, as_json: bytes, path: str) -> tuple[bytes, list[str]]:
+    """Return the JSON with its secrets masked, and the path of each."""
+    if known_secret.encode() not in as_json and not _is_suspect(as_json):
+        return as_json, []
+    paths: list[str] = []
+
+    def masked(value: Any, path: str, is_secret: bool = False) -> Any:
+        if isinstance(value, dict | list) and not is_secret:
+            keys = value if isinstance(value, dict) else range(len(value))
+            shown = {}
+            for key, (_, item, is_secret) in zip(keys, entries_of(value), strict=True):
+                name = masked(key, path) if isinstance(key, str) else key
+                is_plain = not is_secret and type(item) in (int, float)
+                shown[name] = item if is_plain else masked(item, f"{path}.{name}", is_secret)
+            return shown if isinstance(value, dict) else list(shown.values())
+        safe = MASK if is_secret and value is not None else value
+        if isinstance(safe, str):
+            safe = safe.replace(known_secret, MASK)
+            safe = mask_text(safe, len(safe))
+        if safe != value:
+            paths.append(path)
+        return safe
+
+    return msgspec.json.encode(masked(msgspec.json.decode(as_json), path)), paths
+
+
 def excerpt(arguments: Any) -> str:
     text = msgspec.json.encode(_reduce(arguments, MAX_DEPTH)).decode()
     return _cut("", text) if len(text) > MAX_STORED_ARGUMENT_CHARS else text
@@ -117,13 +144,13 @@ def _cut(ending: str, text: str) -> str:
     return msgspec.json.encode({"truncated": text[: MAX_STORED_ARGUMENT_CHARS // 2 - 10] + ending}).decode()
 
 
-def is_suspect(as_json: bytes) -> bool:
+def _is_suspect(as_json: bytes) -> bool:
     """Without its numbers, a mesh is next to nothing to search."""
-    return SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
+    return _SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
 
 
 def _holds_secret(as_json: bytes, arguments: Any) -> bool:
-    pending = [arguments] if is_suspect(as_json) else []
+    pending = [arguments] if _is_suspect(as_json) else []
     for value in pending:
         if isinstance(value, dict | list | tuple):
             for _, item, is_secret in entries_of(value):

@@ -71,6 +71,9 @@ class Policy:
             return "scripts-disabled"
         return None
 
+    def hides_tool(self, host: Instance, tool: Tool) -> str | None:
+        return self.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)
+
     def allows_dcc(self, dcc: str) -> bool:
         return not self.allowed_dcc_types or dcc in self.allowed_dcc_types
 
@@ -101,7 +104,7 @@ class Policy:
     def visible_tools(self, host: Instance, skill: Skill | None = None) -> list[Tool]:
         """Those of one skill, or else all of the host's."""
         tools = skill.tools if skill else host.toolset.tools.values() if host.toolset else ()
-        return [tool for tool in tools if not self.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)]
+        return [tool for tool in tools if not self.hides_tool(host, tool)]
 
     def tools_by_skill(self, host: Instance) -> Mapping[str, Sequence[Tool]]:
         """The visible ones."""
