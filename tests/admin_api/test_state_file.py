@@ -13,7 +13,7 @@ import pytest
 
 from dcc_bus.errors import BusError
 from dcc_nodes import limits
-from dcc_nodes.gateway.audit import blocks as audit_blocks
+from dcc_nodes.gateway.audit import blocks
 from dcc_nodes.gateway.audit.filters import Calendar, Filters, Page, Series
 from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.record import Origin, Record, Step, Target
@@ -62,7 +62,7 @@ def test_format_1_opens_whole_and_a_failed_migration_changes_nothing(tmp_path, m
     columns = write_format_1(path := tmp_path / "state.db", 5000)
     before = contents(path, columns)
     with monkeypatch.context() as patch:
-        patch.setattr(audit_blocks, "SEAL", "INSERT INTO absent VALUES (?, ?, ?, ?, ?)")  # The last step.
+        patch.setattr(blocks, "SEAL", "INSERT INTO absent VALUES (?, ?, ?, ?, ?)")  # The last step.
         with pytest.raises(BusError):
             Store(path)
     assert contents(path, columns) == before
@@ -158,7 +158,7 @@ def test_statistics_asked_for_as_calls_arrive_agree_with_a_fresh_count(tmp_path,
             grown = [await audit.stats(each) for each in cases]
             assert grown[0]["total_calls"] == total
             with monkeypatch.context() as patch:
-                patch.setattr(audit_blocks, "_last_open", ((0, None), None))
+                patch.setattr(blocks, "_last_open", ((0, None), blocks._NOTHING))
                 assert [await audit.stats(each) for each in cases] == grown
 
     for name in ("first.db", "second.db"):
@@ -175,7 +175,7 @@ def test_the_audit_is_bounded_in_bytes_and_can_empty_and_fill_again(tmp_path, mo
         fill(audit, 9000)
         await audit.close()
         monkeypatch.setattr(limits, "MAX_AUDIT_BYTES", 2 << 20)  # One full block.
-        await prune_to(store, 9001 - audit_blocks.ROWS)
+        await prune_to(store, 9001 - blocks.ROWS)
         monkeypatch.setattr(limits, "KEEP_AUDIT_SECS", 0)
         await prune_to(store, 0)
         fill(audit, 5000)

@@ -13,8 +13,8 @@ from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.encoding import to_json
 from dcc_bridges.web.connection import HttpRequest
 from dcc_nodes.gateway import requests
-from dcc_nodes.gateway.audit import rows as audit_rows
 from dcc_nodes.gateway.audit.filters import Calendar, Filters, Page, Series
+from dcc_nodes.gateway.audit.rows import shown
 from dcc_nodes.gateway.requests import Json
 
 EXPORTED_AT_ONCE = 250
@@ -57,10 +57,9 @@ async def export(admin: Admin, request: HttpRequest) -> web.StreamResponse:
     wanted = Page(**filters, limit=EXPORTED_AT_ONCE)
 
     def as_text(rows: list[Json]) -> bytes:
-        shown = map(audit_rows.shown, rows)
         if kind == "jsonl":
-            return b"".join(to_json(row) + b"\n" for row in shown)
-        return _csv([[_cell(row[name]) for name in _CSV_COLUMNS] for row in shown])
+            return b"".join(to_json(row) + b"\n" for row in map(shown, rows))
+        return _csv([[_cell(row[name]) for name in _CSV_COLUMNS] for row in map(shown, rows)])
 
     text, wanted.cursor = await admin.gateway.audit.page(wanted, as_text)
     response = web.StreamResponse(headers={"Content-Disposition": f'attachment; filename="calls.{kind}"'})

@@ -9,7 +9,7 @@ from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of
 from dcc_bus.errors import BusError
 from dcc_nodes import limits, masking
-from dcc_nodes.gateway.audit import rows as audit_rows
+from dcc_nodes.gateway.audit import rows
 from dcc_nodes.gateway.audit.filters import Page
 from dcc_nodes.gateway.calls.own_tools import UNDO
 from dcc_nodes.gateway.calls.queue import Call
@@ -21,22 +21,22 @@ _INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandb
 
 async def detail(admin: Admin, request: HttpRequest) -> Json:
     name, audit = request.match_info["id"], admin.gateway.audit
-    call = await audit.read(lambda connection: audit_rows.call(connection, name))
+    call = await audit.read(lambda connection: rows.call(connection, name))
     if call is None:
         raise not_found("call, request or trace with the id", name)
     host = admin.gateway.registry.get(call["instance_id"])
     left_a_step = call["edit"] and any(step["started"] != "no" for step in call["steps"]) and not call["undone"]
     undoable = bool(left_a_step and host and host.hello.undo and not admin.gateway.policy.read_only)
-    return call | {"undoable": undoable and await audit.read(lambda reader: audit_rows.is_latest_step(reader, call))}
+    return call | {"undoable": undoable and await audit.read(lambda reader: rows.is_latest_step(reader, call))}
 
 
 async def trace(admin: Admin, request: HttpRequest) -> Json:
     call = await detail(admin, request)
-    return call | {"related": await admin.gateway.audit.read(lambda connection: audit_rows.related(connection, call))}
+    return call | {"related": await admin.gateway.audit.read(lambda connection: rows.related(connection, call))}
 
 
 async def traces(admin: Admin, request: HttpRequest) -> Json:
-    found, cursor = await admin.gateway.audit.page(admin.query(request, Page), audit_rows.traces)
+    found, cursor = await admin.gateway.audit.page(admin.query(request, Page), rows.traces)
     return {"total": len(found), "traces": found, "next_cursor": cursor}
 
 

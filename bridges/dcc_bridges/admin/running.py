@@ -36,11 +36,11 @@ _TOPICS = {
 }
 
 
-class _Latest(Struct, forbid_unknown_fields=True):
+class Latest(Struct, forbid_unknown_fields=True):
     limit: Limit = 100
 
 
-class _Jobs(_Latest):
+class _Jobs(Latest):
     status: Literal["pending", "running", "completed", "failed", "cancelled", "interrupted"] | None = None
 
 
@@ -75,7 +75,7 @@ async def deregistered(admin: Admin, request: HttpRequest) -> Json:
 
 
 async def activity(admin: Admin, request: HttpRequest) -> Json:
-    limit = admin.query(request, _Latest).limit
+    limit = admin.query(request, Latest).limit
     latest = await admin.gateway.audit.calls(Page(limit=limit))
     return {"in_flight": _in_flight(admin)[:limit], "calls": latest["calls"]}
 

@@ -102,7 +102,6 @@ async def _save(admin: Admin, request: HttpRequest, added: list[str]) -> None:
     try:
         with files.replacing(file) as draft:
             draft.write_text("".join(f"{path}\n" for path in added), "utf-8")
-
     except OSError as error:
         raise BusError("storage-failed", f"Cannot write {file}: {error.strerror}.") from None
     reloading = asyncio.ensure_future(admin.gateway.request("reload_skills", {}, caller_of(request, "admin")))

@@ -8,7 +8,6 @@ from dcc_bridges.admin.routes import Admin, not_found
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import caller_of
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Json, Selector
@@ -39,7 +38,7 @@ def _obstacle(gateway: Gateway, host: Instance) -> str | None:
     if host.state.paused:
         return "The artist has paused agents, and pictures with them."
     tool = host.toolset.tools.get("dcc_diagnostics__screenshot") if host.toolset else None
-    if tool is None or planning.hidden(gateway.policy, host, tool):
+    if tool is None or gateway.policy.hides_tool(host, tool):
         return "Screenshots are not allowed here."
     return None
 

@@ -26,7 +26,6 @@ from dcc_nodes import masking
 from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.gateway import Gateway, Method, TrafficRequest
 from dcc_nodes.gateway.requests import Caller, CallRequest, Json
-from dcc_nodes.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ class Traffic:
         address = urlsplit(gateway.base_url)
         source = dict.fromkeys(("service", "server_name"), "dcc-mcp-gateway")
         about = source | {"server_version": __version__, "host": address.hostname, "port": address.port}
-        self._recorder = recorder = Recorder(chosen, about, functools.partial(redact, token))
+        self._recorder = recorder = Recorder(chosen, about, functools.partial(masking.redact, token))
         for name in RECORDED:
             shape, method = gateway.methods[name]
             gateway.methods[name] = shape, self._recorded(recorder, f"v1/{name}", method)
@@ -97,6 +96,8 @@ class Traffic:
             except BaseException:
                 recorder.note(call, 499, _ABANDONED)
                 raise
+            if caller.via == "mcp":
+                answer = _with_encoded_context(answer)
             text, omission = _encode(answer)
             recorder.note(call, 200, text, omission)
             return Encoded(answer, text) if caller.via == "rest" and not omission else answer  # REST sends it as it is.
@@ -122,6 +123,15 @@ def _encode(value: Json) -> tuple[bytes, str | None]:
         return to_json(value), None
     except (TypeError, ValueError, RecursionError, MemoryError, OverflowError):
         return b"", "it cannot be written as JSON"
+
+
+def _with_encoded_context(answer: Json) -> Json:
+    """MCP wraps a result otherwise, but sends its bulk as it is."""
+    output = answer.get("output")
+    if not (isinstance(output, dict) and isinstance(context := output.get("context"), dict)):
+        return answer
+    text, omission = _encode(context)
+    return answer if omission else answer | {"output": output | {"context": Encoded(context, text)}}
 
 
 def _as_sent(request: Any, caller: Caller) -> Json:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
-from dcc_nodes.gateway.calls import arguments, planning
+from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.record import Origin, timestamp
 from dcc_nodes.gateway.requests import Caller, Json
@@ -203,7 +203,7 @@ class Runs:
         try:
             if not found:
                 raise self._gateway.registry.unknown_tool(step.tool, step.tool, hosts)
-            shown = [tool for host, tool in found if not planning.hidden(self._gateway.policy, host, tool)]
+            shown = [tool for host, tool in found if not self._gateway.policy.hides_tool(host, tool)]
             if len(hosts) == 1 and len(shown) > 1:
                 raise BusError("ambiguous", f"Give the tool's full name: {' or '.join(each.name for each in shown)}.")
             if len(shown) == 1 and not expressions.has_templates(step.args):

@@ -11,7 +11,8 @@ from typing import IO, Any
 
 import msgspec
 
-from dcc_nodes.gateway.audit import rows as audit_rows
+from dcc_bus import files
+from dcc_nodes.gateway.audit.rows import WRITTEN, shown, traces
 from dcc_nodes.gateway.requests import Json
 
 log = logging.getLogger(__name__)
@@ -33,11 +34,11 @@ class AuditFiles:
             self._next = self._thread.submit(self._write)
 
     def _write(self) -> None:
-        rows = [dict(zip(audit_rows.WRITTEN, self._waiting.popleft(), strict=True)) for _ in range(len(self._waiting))]
+        rows = [dict(zip(WRITTEN, self._waiting.popleft(), strict=True)) for _ in range(len(self._waiting))]
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._append("audit.jsonl", list(map(audit_rows.shown, rows)))
-            self._append("traces.jsonl", audit_rows.traces(rows[::-1])[::-1])
+            self._append("audit.jsonl", list(map(shown, rows)))
+            self._append("traces.jsonl", traces(rows[::-1])[::-1])
         except OSError as error:
             if not self._failing:
                 log.error("Cannot copy the audit to %s: %s. The state file still has it.", self._folder, error)
@@ -59,9 +60,8 @@ class AuditFiles:
             kept.extend(lines)
             if len(kept) > self._max_rows:  # With room to spare, or every call would rewrite a full file.
                 kept = deque(kept, self._max_rows - self._max_rows // 10)
-            with _private(draft := path.with_suffix(".draft"), "wb") as file:
-                file.writelines(kept)
-            draft.replace(path)
+            with files.replacing(path) as draft:
+                files.create(draft, b"".join(kept), 0o600)
             count = len(kept)
         self._line_counts[name] = count
 

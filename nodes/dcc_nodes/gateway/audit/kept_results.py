@@ -11,7 +11,6 @@ import msgspec
 from dcc_nodes import limits, masking
 from dcc_nodes.gateway.record import Step
 from dcc_nodes.gateway.requests import Json
-from dcc_nodes.redaction import redact
 
 Picture = tuple[str, bytes]  # With its media type.
 
@@ -36,7 +35,7 @@ def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | Non
     parts = {"output": output, "stdout": result.get("stdout"), "changes": changes}
     if size and size - sum(len(data) for _, data in pictures) <= limits.MAX_WHOLE_RESULT_BYTES:
         with suppress(TypeError, RecursionError):
-            return redact(masking.MASK, msgspec.json.encode(parts), "")[0].decode(), pictures
+            return masking.redact(masking.MASK, msgspec.json.encode(parts), "")[0].decode(), pictures
     excerpts = {name: msgspec.Raw(masking.excerpt(part)) for name, part in parts.items()}
     return msgspec.json.encode(excerpts).decode(), pictures
 

@@ -19,7 +19,7 @@ _DIGIT_OF_BIT = [bytes(b"01"[byte >> bit & 1] for byte in range(256)) for bit in
 _MANY_PARTS = 32
 
 
-def of(numbers: Sequence[int]) -> list[Rows]:
+def planes_of(numbers: Sequence[int]) -> list[Rows]:
     """None may be negative."""
     depth = max(numbers, default=0).bit_length()
     width = (depth + 7) // 8

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dcc_nodes.gateway.audit import blocks as audit_blocks
+from dcc_nodes.gateway.audit import blocks
 from dcc_nodes.gateway.audit.filters import Page
 from dcc_nodes.gateway.calls.own_tools import UNDO
 from dcc_nodes.gateway.record import own_trace_id, spans_of, timestamp
@@ -26,13 +26,16 @@ _FOR_TRACES = {"parent_span_id", "created_at", "queued_at", "sent_at", "host_sec
 
 
 def shown(row: Json) -> Json:
-    return {name: value for name, value in row.items() if name not in _FOR_TRACES} | {
+    fields = row | {
         "at": timestamp(row["at"]),
         "arguments": msgspec.json.decode(row["arguments"]),
         "trace_id": row["trace_id"] or own_trace_id(row["call_id"]),
         "edit": bool(row["edit"]),
         "undone": bool(row.get("undone")),
     }
+    for name in _FOR_TRACES:
+        del fields[name]
+    return fields
 
 
 def traced(row: Json) -> Json:
@@ -48,7 +51,7 @@ def traced(row: Json) -> Json:
 def page(connection: sqlite3.Connection, wanted: Page) -> tuple[list[Json], int | None]:
     """Return stored rows, the newest first, and the cursor for those after them."""
     if wanted.narrows():
-        listed = msgspec.json.encode(audit_blocks.newest(connection, wanted)).decode()
+        listed = msgspec.json.encode(blocks.newest(connection, wanted)).decode()
         rows = _select(connection, "id IN (SELECT value FROM json_each(?))", listed)
     else:
         rows = _select(connection, "id < ? ORDER BY id DESC LIMIT ?", wanted.cursor or 1 << 62, wanted.limit + 1)

@@ -37,12 +37,12 @@ class _Tally:
 
     def latency(self, **percents: int) -> Json:
         """Percentiles are by nearest rank."""
-        time.sleep(0)
         mean = round(sum(total(*part) for part in self._durations) / (self.calls or 1)) / 1e3
         ranks = {name: max(self.calls * percent - 1, 0) // 100 for name, percent in percents.items()}
         return {"mean_ms": mean} | {name: smallest(self._durations, rank) / 1e3 for name, rank in ranks.items()}
 
     def bucket(self) -> Json:
+        time.sleep(0)  # The event loop's turn for the GIL, since there may be thousands.
         tokens = {"input_tokens": self.sent, "output_tokens": self.received, "tokens": self.sent + self.received}
         return {"calls": self.calls, "failures": self.failures} | self.latency(p50_ms=50, p95_ms=95) | tokens
 
