@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -81,6 +82,10 @@ class Application:
     def has_unsaved_work(self) -> bool | None:
         """Whether closing now would lose anything, or None if that cannot be known. Only False lets it be stopped."""
         return None
+
+    def expand_path(self, path: str) -> str:
+        """Return the file that the application means by this path."""
+        return os.path.expanduser(os.path.expandvars(path))
 
     def check_tool(self, name: str, folder: str) -> None:
         """Raise `BusError` for a tool of this skill folder that must not start now."""

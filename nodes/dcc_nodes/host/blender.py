@@ -41,6 +41,9 @@ class Blender(Application):
     def has_unsaved_work(self) -> bool:
         return blender_watch.has_unsaved_work()
 
+    def expand_path(self, path: str) -> str:
+        return str(bpy.path.abspath(super().expand_path(path)))
+
     def check_tool(self, name: str, folder: str) -> None:
         is_risky = name in _REPLACE_THE_SCENE and not bpy.app.background and folder in packs.roots(self.name)
         if is_risky and self.has_unsaved_work():
