@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from dcc_bridges.mcp.protocol import CAPABILITIES_KEY, INVALID_PARAMS, MODERN, Json, RequestId, RpcError
 from dcc_nodes.gateway.requests import Caller
@@ -13,8 +14,7 @@ JOB_AFTER_SECS = 50  # Clients cut a call at about 60 s.
 TASKS = "io.modelcontextprotocol/tasks"
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct, eq=False):
     id: RequestId
     method: str
     params: Json

@@ -148,6 +148,8 @@ def _with_whole_numbers(params: Json) -> Json:
 
 def _respond(result: Json, as_toon: bool, record: Record | None, status: int = 200) -> web.StreamResponse:
     headers = {"x-dcc-mcp-request-id": quote(result["request_id"])} if "request_id" in result else {}
+    if "search_id" in result:
+        headers["x-dcc-mcp-search-id"] = result["search_id"]
     if record is not None:
         trace_id, flags = record.trace_id, record.trace[2] if record.trace else "01"
         headers["x-dcc-mcp-trace-id"], headers["traceparent"] = trace_id, f"00-{trace_id}-{record.span_id}-{flags}"

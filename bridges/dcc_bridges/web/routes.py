@@ -65,7 +65,7 @@ _PINNED = (
 
 SECTIONS = {
     "Tools": (
-        Route("POST", "/v1/search", "search", "Find tools or skills by what they do", "total hits? skills?"),
+        Route("POST", "/v1/search", "search", "Find tools or skills by what they do", "total hits? skills? search_id?"),
         Route("POST", "/v1/describe", "describe", "Describe a tool, or a skill", "record? tool? instructions?"),
         Route("GET", "/v1/tools/{tool_slug}", "describe", "Describe a tool", "record tool"),
         Route("POST", "/v1/call", "call", "Run a tool", _CALLED),

@@ -59,6 +59,7 @@ class Step(Struct, gc=False):
     on_failure: tuple[str, ...] = ()
     poll_tool: str | None = None  # Reports on a job that the tool starts by itself.
     refusal: Json | None = None  # The error that kept it out of its batch.
+    is_ui_control: bool = False  # What it types, and what it reads off the screen, is not kept.
 
 
 class Record(Struct):

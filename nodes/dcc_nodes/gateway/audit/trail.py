@@ -15,11 +15,10 @@ import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_nodes import limits, masking
-from dcc_nodes.gateway.audit import blocks as audit_blocks
-from dcc_nodes.gateway.audit import kept_results
-from dcc_nodes.gateway.audit import rows as audit_rows
+from dcc_nodes.gateway.audit import blocks, kept_results
 from dcc_nodes.gateway.audit.filters import RANGE_SECS as RANGE_SECS
 from dcc_nodes.gateway.audit.filters import Filters, Page
+from dcc_nodes.gateway.audit.rows import WRITTEN, page, shown
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.gateway.store import Store, Value
@@ -34,10 +33,9 @@ MAX_UNWRITTEN_ROWS = 20_000  # While the disk is full, which also stops edits.
 MAX_HELD_BYTES = 256 << 10  # Of results that wait for the next flush.
 
 # Many rows in a statement: `executemany` would fight the event loop for the GIL once per row.
-_ROW = f"({', '.join('?' * len(audit_rows.WRITTEN))})"
+_ROW = f"({', '.join('?' * len(WRITTEN))})"
 _INSERTS = {
-    count: f"INSERT INTO audit ({', '.join(audit_rows.WRITTEN)}) VALUES {', '.join([_ROW] * count)}"
-    for count in (32, 4, 1)
+    count: f"INSERT INTO audit ({', '.join(WRITTEN)}) VALUES {', '.join([_ROW] * count)}" for count in (32, 4, 1)
 }
 _INSERT_RESULTS = "INSERT OR REPLACE INTO audit_results SELECT NULL, ? + key, value FROM json_each(?)"
 _NULL = float("nan")  # SQLite stores it as NULL. For each None, sqlite3 would search for an adapter.
@@ -117,7 +115,7 @@ class Audit:
                 return
             if written.exception():
                 self._rows = [*rows, *self._rows][:MAX_UNWRITTEN_ROWS]
-            elif (block := written.result() // audit_blocks.ROWS) != self._open_block and self._sealing is None:
+            elif (block := written.result() // blocks.ROWS) != self._open_block and self._sealing is None:
                 self._open_block, self._sealing = block, asyncio.create_task(self._seal())
 
         writing = self._store.transact(functools.partial(_write, rows, kept))
@@ -133,13 +131,13 @@ class Audit:
         """Return what `show` makes of a page of stored rows, off the event loop, and the next page's cursor."""
 
         def read(connection: sqlite3.Connection) -> tuple[Value, int | None]:
-            rows, cursor = audit_rows.page(connection, wanted)
+            rows, cursor = page(connection, wanted)
             return show(rows), cursor
 
         return await self.read(read)
 
     async def calls(self, wanted: Page) -> Json:
-        calls, cursor = await self.page(wanted, lambda rows: list(map(audit_rows.shown, rows)))
+        calls, cursor = await self.page(wanted, lambda rows: list(map(shown, rows)))
         return {"total": len(calls), "calls": calls, "next_cursor": cursor}
 
     def row_count(self) -> int:
@@ -148,10 +146,10 @@ class Audit:
         return int(self._store.select(query)[0][0])
 
     async def stats(self, filters: Filters, query: str = "stats") -> Json:
-        """`query` is one of those in `audit_statistics`."""
-        from dcc_nodes.gateway.audit import statistics as audit_statistics
+        """`query` is one of those in `statistics`."""
+        from dcc_nodes.gateway.audit import statistics
 
-        count: Callable[..., Json] = getattr(audit_statistics, query)
+        count: Callable[..., Json] = getattr(statistics, query)
         async with self._counting:
             return await self.read(lambda connection: count(connection, filters))
 
@@ -166,8 +164,8 @@ class Audit:
 
     async def _seal(self) -> None:
         with suppress(BusError):  # A block that is not stored is only slower to read, and is tried again with the next.
-            while block := await self._store.read(audit_blocks.next_to_seal):
-                await asyncio.shield(self._store.write(audit_blocks.SEAL, block))
+            while block := await self._store.read(blocks.next_to_seal):
+                await asyncio.shield(self._store.write(blocks.SEAL, block))
         self._sealing = None
 
 

@@ -78,7 +78,8 @@ async def _plan_together(
             if request.atomic:
                 message = f"Nothing ran. Call {index}: {error.message}"
                 raise BusError(error.kind, message, **error.details, index=index) from None
-            record.steps[index].refusal, record.steps[index].arguments = error.to_dict(), excerpt_of(item)
+            step = record.steps[index]
+            step.refusal, step.arguments = error.to_dict(), excerpt_of(item, step, caller.secrets)
             if request.stop_on_error:
                 break
             continue

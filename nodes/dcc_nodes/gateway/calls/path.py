@@ -91,11 +91,12 @@ class Calls:
     ) -> tuple[Instance, Plan]:
         registry, slug = self._registry, request.tool_slug
         host, tool = registry.exact(slug, request, caller) or await registry.tool(slug, request, caller)
-        record.target, record.steps[position] = host.target, Step(tool.name, tool.skill)
+        record.target = host.target
+        record.steps[position] = Step(tool.name, tool.skill, is_ui_control=tool.served_by == "ui_control")
         plan = planning.plan(host, tool, arguments.read(request), record.origin, self._policy)
         record.steps[position] = plan.step
         if caller.secrets:
-            plan.step.arguments, plan.step.intact = excerpt_of(request, caller.secrets), False
+            plan.step.arguments, plan.step.intact = excerpt_of(request, plan.step, caller.secrets), False
         return host, plan
 
     async def carry(
@@ -206,7 +207,7 @@ class Calls:
 
     def _refuse(self, record: Record, requests: list[CallRequest], error: BusError, caller: Caller) -> BusError:
         for step, request in zip(record.steps, requests, strict=True):
-            step.arguments = excerpt_of(request, caller.secrets)
+            step.arguments = excerpt_of(request, step, caller.secrets)
         record.fail(error)
         self._audit.note(record)
         return record.failure()
@@ -252,10 +253,11 @@ class Calls:
         return record.response(result)
 
 
-def excerpt_of(request: CallRequest, secrets: tuple[str, ...] = ()) -> str:
+def excerpt_of(request: CallRequest, step: Step, secrets: tuple[str, ...]) -> str:
     given = (request.params if request.arguments is None else request.arguments) or {}
     given = masking.without(given, secrets) if secrets else given
-    return masking.excerpt(masking.without_input(given) if masking.is_ui_control(request.tool_slug) else given)
+    is_ui_control = step.is_ui_control if step.skill else masking.is_ui_control(request.tool_slug)
+    return masking.excerpt(masking.without_input(given) if is_ui_control else given)
 
 
 def timeout_for(tool: Tool) -> float:

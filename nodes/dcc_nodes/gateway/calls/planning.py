@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import msgspec
 
 from dcc_bus import wire
@@ -21,7 +19,7 @@ from dcc_skills.model import Tool
 ENVELOPE_BYTES = 1 << 20  # Room in a message for all that surrounds the arguments.
 
 
-class Plan(NamedTuple):
+class Plan(msgspec.Struct, gc=False):
     tool: Tool
     method: str
     lane: Lane
@@ -39,7 +37,7 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
     assert toolset is not None
     if origin.grant is not None:
         policy.check_grant(origin.grant, "call", host.dcc, tool, edits=not read_only)
-    reason = hidden(policy, host, tool) or ("read-only" if policy.read_only and not read_only else None)
+    reason = policy.hides_tool(host, tool) or ("read-only" if policy.read_only and not read_only else None)
     if reason is not None:
         raise policy.denial(reason, "call", host.dcc, tool.skill, host.slug(tool.name))
     checked = arguments.validate(tool, given)
@@ -63,7 +61,7 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
         return Plan(tool, "undo", "edit", params, 0, step)
     if tool.served_by:
         if tool.served_by == "ui_control":
-            step.arguments = masking.excerpt(masking.without_input(checked))
+            step.arguments, step.is_ui_control = masking.excerpt(masking.without_input(checked)), True
         params = {"served_by": tool.served_by, "name": tool.short_name, "arguments": checked}
         return Plan(tool, "serve", "read" if read_only else "edit", params, len(packed), step)
     affinity = tool.affinity if tool.in_process else "any"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes import limits
@@ -17,29 +20,30 @@ if TYPE_CHECKING:
     from dcc_nodes.gateway.hosts.instance import Instance
 
 
-class Call:
+class Call(Struct, eq=False):
     """A record in flight."""
 
+    record: Record
+    host: Instance
+    params: Json | None  # None for a call of an earlier daemon, which this one cannot send.
+    size: int = 0
     caller: Caller | None = None  # Who made it, if that was through this daemon.
+    client: object = None  # Calls with the same value take one turn.
+    keep: bool = False  # Whether the host reports its start and keeps its result.
+    deadline: float = math.inf
+    saving: asyncio.Future[int] | None = None  # A write that must succeed before it is sent.
+    sent_at: float | None = None
+    paused: bool = False  # It runs in steps, and the host serves other calls between them.
     question: Question | None = None  # Its tool's latest.
+    stop: BusError | None = None  # Why it has been cancelled.
+    interrupted: bool = False  # Whether that reaches a tool that has started.
+    result: Json | None = None
+    timer: asyncio.TimerHandle | None = None
+    waiters: list[asyncio.Future[None]] = []
+    watchers: list[Callable[[Record], None]] = []
 
-    def __init__(self, record: Record, host: Instance, params: Json | None, size: int = 0) -> None:
-        self.record = record
-        self.host = host
-        self.params = params  # None for a call of an earlier daemon, which this one cannot send.
-        self.size = size
-        self.client: object = None  # Calls with the same value take one turn.
-        self.keep = record.lane != "read"  # Whether the host reports its start and keeps its result.
-        self.deadline = float("inf")
-        self.saving: asyncio.Future[int] | None = None  # A write that must succeed before it is sent.
-        self.sent_at: float | None = None
-        self.paused = False  # It runs in steps, and the host serves other calls between them.
-        self.stop: BusError | None = None  # Why it has been cancelled.
-        self.interrupted = False  # Whether that reaches a tool that has started.
-        self.result: Json | None = None
-        self.timer: asyncio.TimerHandle | None = None
-        self.waiters: list[asyncio.Future[None]] = []
-        self.watchers: list[Callable[[Record], None]] = []
+    def __post_init__(self) -> None:
+        self.keep = self.record.lane != "read"
 
     @property
     def done(self) -> bool:
