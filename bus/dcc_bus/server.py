@@ -33,6 +33,12 @@ def ipc_works(path: Path) -> bool:
     return sys.platform != "win32" and len(os.fsencode(path)) <= MAX_SOCKET_PATH_BYTES
 
 
+class _Inside(bytes):
+    """The link of a node on the broker's own loop."""
+
+    receive: Callable[[Message], None]
+
+
 class BrokerServer:
     def __init__(self, to_gateway: Callable[[Message], None]) -> None:
         self._to_gateway = to_gateway
@@ -82,6 +88,12 @@ class BrokerServer:
         except zmq.ZMQError as error:
             cause = f"{zmq.strerror(error.errno or 0)}. Give a free port, and one of this machine's IP addresses."
             raise BusError("not-ready", f"Cannot listen on {address} (--bus-listen): {cause}") from None
+
+    def open_inside(self, receive: Callable[[Message], None]) -> Callable[[Message], None]:
+        """Return what sends for a node on this loop. `receive` runs in a later turn, never inside the gateway."""
+        link = _Inside(os.urandom(16))
+        link.receive = receive
+        return lambda message: self._deliver(self._broker.route(link, message))
 
     def send(self, message: Message) -> None:
         """Route a message from the gateway. If its link is gone, the gateway hears a goodbye afterwards."""
@@ -140,7 +152,9 @@ class BrokerServer:
                 self._couriers.pop(link).close()
         if message.kind == wire.GOODBYE and message.body != wire.EMPTY:
             log.info("Sent a node away: %s", wire.unpack(message.body)["error"]["message"])
-        if not router.write(link, message):
+        if isinstance(link, _Inside):
+            self._loop.call_soon(link.receive, message)
+        elif not router.write(link, message):
             self._loop.call_soon(self._drop, link)
 
     def _drop(self, link: bytes) -> None:

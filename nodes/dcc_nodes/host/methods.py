@@ -13,7 +13,7 @@ from typing import Any, Callable, Dict, Iterable
 
 from dcc_bus import wire
 from dcc_bus.errors import BusError
-from dcc_nodes.host import host_languages, programs, written_files
+from dcc_nodes.host import host_languages, pack_guard, programs, written_files
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.context import CancelledError, Steps, Work
 from dcc_nodes.host.history import History
@@ -48,9 +48,7 @@ class Methods:
         self.paused = False  # The artist's switch: no tool starts, and none takes its next step.
         self.recent_calls: deque[RecentCall] = deque(maxlen=RECENT_CALLS)
         self._history = History(application.undo, application.name)
-        self._record_changes = application.record_changes
-        self._serve_ui = application.serve_ui
-        self._check_tool = application.check_tool
+        self._application = application
         self._folders = folders
         self._scripts = Scripts(folders)
         self._declared: dict[str, tuple[dict[str, Any], Runner]] = {}
@@ -113,7 +111,7 @@ class Methods:
 
     def _ui(self, work: Work) -> dict[str, Any]:
         self._refuse_if_paused()
-        result = self._serve_ui(work.params, lambda: self.paused)
+        result = self._application.serve_ui(work.params, lambda: self.paused)
         if work.params["op"] == "act":
             self._begin("ui_control__act").end(result)
         return result
@@ -160,7 +158,8 @@ class Methods:
             if call["name"] not in self._declared:
                 raise BusError("not-found", f"This host no longer has the tool {call['tool']}.")
             return self._declared[call["name"]][1]
-        self._check_tool(call["tool"], call["folder"])
+        if call.get("guard"):
+            return pack_guard.runner(self._application, call, self._runner)
         script = self._scripts.locate(call["folder"], call["script"])
         if call.get("subprocess"):
             return programs.prepare(script.path, call["arguments"], call["instance_id"])
@@ -214,7 +213,7 @@ class Methods:
 
     def _run_tool(self, work: Work, runner: Runner, call: dict[str, Any]) -> Steps:
         shown = self._begin(call["tool"])
-        changes = self._record_changes() if call["undoable"] else None
+        changes = self._application.record_changes() if call["undoable"] else None
         try:
             output = runner(public(call["arguments"]))
             if isinstance(output, GeneratorType):

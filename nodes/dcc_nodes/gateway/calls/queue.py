@@ -57,7 +57,9 @@ class Call(Struct, eq=False):
 
     @property
     def blocks_host(self) -> bool:
-        return not self.paused and not (self.record.lane == "worker" and self.record.started_at is not None)
+        if self.record.lane == "worker":  # It starts at once, unless the artist holds the main thread.
+            return not self.paused and self.record.started_at is None and self.host.hello.window
+        return not self.paused
 
 
 class HostQueue:
