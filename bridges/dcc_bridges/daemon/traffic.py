@@ -96,8 +96,6 @@ class Traffic:
             except BaseException:
                 recorder.note(call, 499, _ABANDONED)
                 raise
-            if caller.via == "mcp":
-                answer = _with_encoded_context(answer)
             text, omission = _encode(answer)
             recorder.note(call, 200, text, omission)
             return Encoded(answer, text) if caller.via == "rest" and not omission else answer  # REST sends it as it is.
@@ -123,15 +121,6 @@ def _encode(value: Json) -> tuple[bytes, str | None]:
         return to_json(value), None
     except (TypeError, ValueError, RecursionError, MemoryError, OverflowError):
         return b"", "it cannot be written as JSON"
-
-
-def _with_encoded_context(answer: Json) -> Json:
-    """MCP wraps a result otherwise, but sends its bulk as it is."""
-    output = answer.get("output")
-    if not (isinstance(output, dict) and isinstance(context := output.get("context"), dict)):
-        return answer
-    text, omission = _encode(context)
-    return answer if omission else answer | {"output": output | {"context": Encoded(context, text)}}
 
 
 def _as_sent(request: Any, caller: Caller) -> Json:

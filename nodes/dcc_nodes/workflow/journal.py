@@ -134,8 +134,13 @@ class Journal:
         return next((_decode_entry(row[0]) for row in self._store.select(query, scope, name, time.time())), None)
 
     def note(self, scope: str, name: str, entry: Entry, keep_secs: float = 0) -> Awaitable[int]:
-        expires_at = time.time() + keep_secs if keep_secs else None
-        return self._write("REPLACE INTO workflow_entries VALUES (?, ?, ?, ?)", scope, name, expires_at, _encode(entry))
+        return self.note_all(scope, {name: entry}, time.time() + keep_secs if keep_secs else None)
+
+    def note_all(self, scope: str, entries: dict[str, Entry], expires_at: float | None = None) -> Awaitable[int]:
+        values = [value for name, entry in entries.items() for value in (scope, name, expires_at, _encode(entry))]
+        return self._write(
+            f"REPLACE INTO workflow_entries VALUES {', '.join(['(?, ?, ?, ?)'] * len(entries))}", *values
+        )
 
     async def prune(self) -> None:
         old = """SELECT id FROM workflow_runs WHERE completed_at < ? OR completed_at <= (SELECT completed_at

@@ -63,6 +63,7 @@ class Run:
         self.has_ended = self._is_ending = False
         self._error: Json | None = None  # Once there is one, nothing more starts.
         self._taken = 0
+        self._unwritten: dict[str, Entry] = {}  # Steps that have just finished. They share the next step's write.
         self._change = asyncio.Event()
         record.steps = {step.id: {"status": "pending"} for step in walk(spec.steps)}
 
@@ -70,6 +71,7 @@ class Run:
         record = self.record
         with suppress(_Stopped):
             await self._sequence(self.spec.steps, {"inputs": record.inputs, "steps": {}}, "")
+        await self._write({})
         if self._error is None:
             record.steps = {
                 name: {"status": "skipped"} if state["status"] == "pending" else state
@@ -130,7 +132,10 @@ class Run:
             raise BusError("cancelled", "The run has stopped.")
 
     def note(self, place: str, entry: Entry) -> Awaitable[None]:
-        return patiently(lambda: self.journal.note(self.record.id, place, entry))
+        return self._write({place: entry})
+
+    def entry(self, place: str) -> Entry | None:
+        return self._unwritten.get(place) or self.journal.entry(self.record.id, place)
 
     def forced_at(self, step: Step, place: str) -> int:
         return max(self.record.forced.get(step.id, 0), self.record.forced.get(place, 0))
@@ -152,6 +157,12 @@ class Run:
     def _changed(self) -> None:
         self._change.set()
         self._change.clear()
+
+    async def _write(self, entries: dict[str, Entry]) -> None:
+        if entries := self._unwritten | entries:
+            await patiently(lambda: self.journal.note_all(self.record.id, entries))
+            for place in entries:
+                self._unwritten.pop(place, None)
 
     async def _sequence(self, steps: list[Step], root: Json, turn: str) -> None:
         for step in steps:
@@ -190,18 +201,21 @@ class Run:
 
     async def _recorded(self, step: Step, root: Json, place: str) -> Json:
         resumes = self.record.resumes
-        entry = self.journal.entry(self.record.id, place) or Entry(resumes)
+        entry = self.entry(place) or Entry(resumes)
         if entry.resumes < self.forced_at(step, place):
             entry = Entry(resumes, entry.serial + 1)
         elif entry.resumes < resumes and not entry.done:
             entry.resumes, entry.tries, entry.error = resumes, 0, None
             entry.since = None if step.kind == "approve" else entry.since
+        if entry.since or entry.error or step.policy.idempotency_key:  # It may wait long before it writes.
+            await self._write({})
         if not entry.done and step.kind == "approve":
             entry = await self._approval(step, root, place, entry)
         elif not entry.done:
             await ToolStep(self, step, place, entry, root).perform()
-            await self.note(place, entry)
+            self._unwritten[place] = entry
         if entry.file_refs is None and self.spec.reads(step, "file_refs"):
+            await self._write({})
             host = self.gateway.registry.get(entry.instance_id)
             is_local = host is not None and host.process_started is not None
             folder = self.journal.folder(self.record.id)
@@ -253,7 +267,7 @@ class Run:
     async def _hold_to(self, items: list[Any], step: Step, place: str) -> None:
         """A forced step may give other items. By their numbers, some would be done twice and others never."""
         digest = hashlib.sha256(msgspec.msgpack.encode(items)).digest()
-        entry = self.journal.entry(self.record.id, place)
+        entry = self.entry(place)
         if entry is None or entry.resumes < self.forced_at(step, place):
             if items:
                 await self.note(place, Entry(self.record.resumes, items_digest=digest))
@@ -263,9 +277,17 @@ class Run:
 
     async def _parallel(self, step: Step, root: Json, turn: str) -> Json:
         """After one fails, the others start nothing new, but their running tools are left to finish."""
+
+        async def lane(each: Step, own: Json) -> bool:
+            has_finished = False
+            with suppress(_Stopped):
+                await self._step(each, own, turn)
+                has_finished = True
+            await self._write({})  # The other lanes may take long.
+            return has_finished
+
         roots = [root | {"steps": dict(root["steps"])} for _ in step.steps]
-        lanes = (self._step(each, own, turn) for each, own in zip(step.steps, roots, strict=True))
-        if any(await asyncio.gather(*lanes, return_exceptions=True)):
+        if not all(await asyncio.gather(*map(lane, step.steps, roots))):
             raise _Stopped
         for own in roots:
             root["steps"].update(own["steps"])

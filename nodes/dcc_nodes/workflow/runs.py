@@ -140,7 +140,7 @@ class Runs:
         record, run = self.find(run_id, caller)
         status = self.summary(record) | {"steps": dict(record.steps), "approvals": run.approvals() if run else []}
         if include_outputs:  # A step inside a loop has no entry under its bare id.
-            entries = {name: self.journal.entry(record.id, name) for name in record.steps}
+            entries = {name: run.entry(name) if run else self.journal.entry(record.id, name) for name in record.steps}
             status["outputs"] = {name: entry.output for name, entry in entries.items() if entry and entry.done}
             status["file_refs"] = {name: each.file_refs for name, each in entries.items() if each and each.file_refs}
         return status
