@@ -12,6 +12,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Iterable, NamedTuple
 
@@ -208,7 +209,7 @@ class _Packer:
             folder, _, file = name.lower().rpartition("/")
             if file.endswith(".py") and (folder == "scripts" or file.encode() in manifests):
                 with suppress(OSError, ValueError):  # The tool's call will say what is wrong, if anything is.
-                    self.files[name] = self._read(os.path.join(self.path, name), MAX_SCRIPT_BYTES)
+                    self.files[name] = self._read(self.path + os.sep + name, MAX_SCRIPT_BYTES)
 
     def _list(self, path: str) -> list[os.DirEntry[str]]:
         self._note(path, os.stat(path))
@@ -228,7 +229,8 @@ class _Packer:
             if size > self.bytes_left:
                 raise ValueError(f"takes the skill's YAML files past {MAX_SKILL_BYTES >> 20} MiB")
             self.bytes_left -= size
-            return file.readall()
+            content = file.read(size)  # `readall` would ask for the size again, and then for the end.
+            return content if len(content) == size else content + file.readall()
 
 
 def _stamp(status: os.stat_result) -> object:
@@ -244,7 +246,7 @@ def _warn_once(message: str) -> None:
 def _entries(path: str) -> list[os.DirEntry[str]]:
     with os.scandir(path) as entries:
         kept = [entry for entry in entries if entry.name[0] != "." and entry.name not in _NOT_SKILL_CONTENT]
-    return sorted(kept, key=lambda entry: entry.name)
+    return sorted(kept, key=attrgetter("name"))
 
 
 def _is_skill(entries: list[os.DirEntry[str]]) -> bool:
@@ -272,7 +274,7 @@ def _resolve(path: str) -> str:
 
 def printable(name: str) -> str:
     """Undecodable bytes of a file name arrive as lone surrogates, which no message can carry."""
-    return name.encode("utf-8", "backslashreplace").decode("utf-8")
+    return name if name.isascii() else name.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def _scopes(dcc: str) -> dict[str, str]:

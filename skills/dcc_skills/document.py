@@ -66,18 +66,22 @@ def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_V
 
 def from_data(value: Any, file: str, depth: int = 0) -> Node:
     """The same view of values that were never YAML."""
+    if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
+        return Node(value, file, None, str(value))
     node = Node(value, file)
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, (dict, list, tuple)):
         if depth >= MAX_NESTING:
             raise node.error(f"nested more than {MAX_NESTING} levels deep")
         if isinstance(value, dict):
-            node.children = {str(key): from_data(item, file, depth + 1) for key, item in value.items()}
-            node.value = {key: child.value for key, child in node.children.items()}
+            node.value = {}
+            for key, item in value.items():
+                child = node.children[str(key)] = from_data(item, file, depth + 1)
+                node.value[str(key)] = child.value
         else:
-            node.children = {index: from_data(item, file, depth + 1) for index, item in enumerate(value)}
-            node.value = [child.value for child in node.children.values()]
-    elif isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        node.written = str(value)
+            node.value = []
+            for index, item in enumerate(value):
+                child = node.children[index] = from_data(item, file, depth + 1)
+                node.value.append(child.value)
     elif value is not None:
         raise node.error(f"{value!r:.60} is not a JSON value")
     return node
@@ -119,7 +123,7 @@ class _Builder:
         import yaml
 
         event: Any
-        for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        for event in iter(yaml.CBaseLoader(text).get_event, None):
             if isinstance(event, yaml.ScalarEvent):
                 typed = event.implicit[0] or event.tag in _TYPED_TAGS
                 size = 1 + len(event.value) // _CHARACTERS_PER_VALUE

@@ -76,11 +76,13 @@ class Fields:
     def names(self, *keys: str) -> tuple[str, ...]:
         """A list, or text with commas."""
         node = self.get(*keys)
-        if node and isinstance(node.value, list):
+        if node is None:
+            return ()
+        if isinstance(node.value, list):
             names = [text_of(item, f"an item of `{keys[0]}`") for item in node.children.values()]
         else:
-            names = self.text(*keys).split(",")
-        return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
+            names = [name.strip() for name in self.text(*keys).split(",")]
+        return tuple(dict.fromkeys(filter(None, names)))
 
     def mapping(self, key: str) -> Node | None:
         """A mapping, or one written as JSON text."""

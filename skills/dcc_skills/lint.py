@@ -6,9 +6,11 @@ import ast
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from dcc_bus.errors import BusError
 from dcc_skills import discovery
 from dcc_skills.document import Node
 from dcc_skills.fields import Fields, snake_case
@@ -56,15 +58,15 @@ class Review:
 
     def __init__(self, folder: discovery.Folder) -> None:
         self.folder = folder
-        self.findings: list[Finding] = []
+        self.findings: dict[Finding, None] = {}  # In order, and each once.
         self.skill: Skill | None = None
         try:
             self._reader = Reader(Source(folder.source))
             self.skill = self._reader.read()
         except SkillError as error:
-            self.findings.append(Finding("error", error.problem))
+            self.findings[Finding("error", error.problem)] = None
             return
-        self.findings += [Finding("error", problem) for problem in self.skill.problems]
+        self.findings |= {Finding("error", problem): None for problem in self.skill.problems}
         self._entries = {name_of(entry): entry for entry in reversed(self._reader.tool_entries)}
         self._front_matter(self.skill)
         self._dependencies(self.skill)
@@ -79,9 +81,7 @@ class Review:
             self.note("warning", self.key("tools"), "the skill has tools but no `scripts` folder")
 
     def note(self, severity: Severity, place: Node, message: str) -> None:
-        finding = Finding(severity, Problem(place.file, place.line or 1, message))
-        if finding not in self.findings:
-            self.findings.append(finding)
+        self.findings[Finding(severity, Problem(place.file, place.line or 1, message))] = None
 
     def key(self, name: str) -> Node:
         """Where a key of the front matter stands, or else the top of the file."""
@@ -180,6 +180,21 @@ def check_next_tools(reviews: list[Review]) -> None:
                 prefix, separator, _ = name.rpartition("__")
                 if name not in tools and (not separator or prefix in prefixes):
                     review.note("warning", review.place(tool, "next_tools"), f"the next tool `{name}` does not exist")
+
+
+def check_package(name: str, root: str, folders: list[str], strict: bool = True) -> list[Skill]:
+    """Refuse a package that has an error. Unless `strict`, its skills need only load."""
+    skills, errors = [], []
+    for path in folders:
+        for review in map(Review, discovery.scan([os.path.join(root, path)])):
+            skills += [review.skill] if review.skill else []
+            if strict or not review.skill:
+                errors += [f"{path}/{problem}" for severity, problem in review.findings if severity == "error"]
+    counts = Counter(skill.name for skill in skills)
+    errors += [f"two skills are named {each}" for each, count in counts.items() if count > 1]
+    if errors:
+        raise BusError("invalid-params", "\n".join([f"{name} fails lint:", *errors[:20]]))
+    return skills
 
 
 def _fields(node: Node | None) -> Fields:

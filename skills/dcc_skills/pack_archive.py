@@ -72,6 +72,10 @@ def bare_digest(sha256: str) -> str:
     return sha256.strip().lower().removeprefix("sha256:")
 
 
+def is_digest(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", bare_digest(text)))
+
+
 def outermost(folders: set[PurePosixPath]) -> list[PurePosixPath]:
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 

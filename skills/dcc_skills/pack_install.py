@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import shutil
 import sys
 import time
@@ -22,7 +21,7 @@ from filelock import FileLock, Timeout
 from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
-from dcc_skills import discovery, pack_archive, pack_wheel, packs
+from dcc_skills import pack_archive, pack_wheel, packs
 from dcc_skills.marketplace import state
 from dcc_skills.marketplace.catalog import dcc_name
 from dcc_skills.model import Skill
@@ -87,26 +86,16 @@ def changing() -> Iterator[None]:
 
 def scratch() -> Path:
     """A new folder, which lasts while `changing`."""
-    folder = _staging() / secrets.token_hex(4)
+    folder = _staging() / os.urandom(4).hex()
     folder.mkdir(parents=True)
     return folder
 
 
 def lint(staged: Pack) -> list[Skill]:
     """A wheel was not made for a marketplace's rules, so its skills need only load."""
-    from dcc_skills.lint import Review
+    from dcc_skills.lint import check_package
 
-    skills, errors = [], []
-    for path in staged.skills:
-        for review in map(Review, discovery.scan([os.path.join(staged.path, path)])):
-            skills += [review.skill] if review.skill else []
-            if not review.skill or staged.origin["install_type"] != "pip":
-                errors += [f"{path}/{problem}" for severity, problem in review.findings if severity == "error"]
-    names = [skill.name for skill in skills]
-    errors += [f"two skills are named {name}" for name in set(names) if names.count(name) > 1]
-    if errors:
-        raise BusError("invalid-params", "\n".join([f"{staged.name} fails lint:", *errors[:20]]))
-    return skills
+    return check_package(staged.name, staged.path, staged.skills, strict=staged.origin["install_type"] != "pip")
 
 
 def check(staged: Pack, force: bool) -> Path:
@@ -130,7 +119,7 @@ def check(staged: Pack, force: bool) -> Path:
 def commit(staged: Pack, force: bool) -> Pack:
     """Put a staged version in place of any other. The one before stays until the next change, for a running call."""
     place = check(staged, force)
-    before, folder = _current(place), f"pack-{secrets.token_hex(4)}"
+    before, folder = _current(place), f"pack-{os.urandom(4).hex()}"
     _note_sums(Path(staged.path))
     record = {key: getattr(staged, key) for key in ("version", "sha256", "skills", "packages")}
     origin = staged.origin | {"installed_at_ms": time.time_ns() // 1_000_000}

@@ -1,12 +1,13 @@
-"""Gets a pack's wheel and unpacks it. None of its code runs here."""
+"""Gets a pack's wheel and unpacks it. None of its code runs here.
+
+Every install imports this, so the parsers that only a wheel needs are imported where they are used.
+"""
 
 import os
 import subprocess
 import sys
-from email.parser import BytesHeaderParser
 from pathlib import Path, PurePosixPath
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -39,6 +40,8 @@ def unpack(wheel: Archive, folder: Path, dcc: str) -> Pack:
 
 
 def _identity(wheel: Archive) -> tuple[str, str]:
+    from email.parser import BytesHeaderParser
+
     found = [path for path in wheel.files if len(path.parts) == 2 and path.match("*.dist-info/METADATA")]
     if len(found) != 1:
         raise ValueError("it does not hold exactly one .dist-info/METADATA")
@@ -50,6 +53,8 @@ def _identity(wheel: Archive) -> tuple[str, str]:
 
 def _requirement(source: str) -> str:
     """Only a name and versions reach pip. Given a folder, an archive or a URL, it would run a build."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         wanted = Requirement(source)
     except InvalidRequirement:

@@ -15,6 +15,8 @@ _HOST_MODULES = {
     *("substance_painter", "mari", "Katana", "pyfbsdk", "FreeCAD", "Rhino", "dcc_mcp_blender", "dcc_mcp_maya"),
 }
 _COMMAND_LINE = {"argparse", "ArgumentParser", "optparse", "getopt", "fileinput"}
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")  # The fields in which statements nest.
 _FILE_NAME = "<skill script>"
 
 warnings.filterwarnings("ignore", module=_FILE_NAME)  # Such as a stray backslash, which is the author's business.
@@ -54,12 +56,14 @@ class Script:
     @cached_property
     def imports(self) -> set[str]:
         """The first part of each imported name, wherever the import stands."""
-        names = set()
-        for node in ast.walk(self.tree):
+        names, statements = set(), list(self.tree.body)
+        for node in statements:  # Not `ast.walk`: most of a tree is expressions, which hold no import.
             if isinstance(node, ast.ImportFrom) and node.module:
                 names.add(node.module)
-            elif isinstance(node, ast.Import | ast.ImportFrom):
+            elif isinstance(node, (ast.Import, ast.ImportFrom)):
                 names.update(alias.name for alias in node.names)
+            else:
+                statements += [inner for block in _BLOCKS for inner in getattr(node, block, ())]
         return {name.partition(".")[0] for name in names}
 
     @property
@@ -76,8 +80,10 @@ class Script:
         if main is None:
             only_defines = not self.acts_when_run and any(isinstance(each, Function) for each in self.tree.body)
             return None if self.has_main or only_defines else "file"
+        if not self._guards:
+            return None
         parameters = [each.arg for each in ast.walk(main.args) if isinstance(each, ast.arg)]
-        if parameters not in ([], ["argv"]) or not self._guards:
+        if parameters not in ([], ["argv"]):
             return None
         used = {last_name(node) for statement in self._on_import for node in ast.walk(statement)}
         if used & _COMMAND_LINE or (used & {"argv", "stdin"} and "sys" in self.imports):
@@ -93,7 +99,7 @@ def own_nodes(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while waiting:
         node = waiting.pop()
         yield node
-        if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
+        if not isinstance(node, _SCOPES):
             waiting.extend(ast.iter_child_nodes(node))
 
 
@@ -103,7 +109,7 @@ def last_name(node: ast.AST) -> str:
 
 
 def _bound_name(node: ast.AST) -> str | None:
-    if isinstance(node, Function | ast.ClassDef):
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
         return node.name
     if isinstance(node, ast.alias):
         return node.asname or node.name.partition(".")[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
@@ -54,7 +53,7 @@ class Source:
         """The path that a manifest names, from the skill's folder."""
         written = text_of(reference, "a path")
         path = posixpath.normpath(posixpath.join(base, written.replace("\\", "/")))
-        if PureWindowsPath(written).anchor or path.split("/")[0] == "..":
+        if path.split("/")[0] in ("", "..") or written[1:2] == ":":
             raise reference.error(f"`{written}` leaves the skill; give a relative path inside its folder")
         return path
 

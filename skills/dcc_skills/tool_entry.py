@@ -43,7 +43,7 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
     if deferred := fields.get("deferred"):
         raise deferred.error("`deferred` is not a key of a tool; use `execution: async`")
     next_tools = Fields(fields.get("next_tools"), "`next-tools`")
-    schema = _input_schema(fields)
+    schema, description = _input_schema(fields), fields.text("description")
     served_by = fields.text("served_by") if source else ""
     method = fields.text("method") if source and not source.scripts else ""
     script = _script(name, entry, fields, source) if source and not (served_by or method) else None
@@ -52,7 +52,7 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
         in_process = _runs_in_process(script, source, bool(fields.flag("requires_in_process")))
         parsed = source.python(script)
         program = parsed.program if parsed and in_process else None
-        if parsed and not (schema and fields.text("description")):
+        if parsed and not (schema and description):
             derived = derive(parsed)
             derived = Signature(derived.description) if schema or parsed.program else derived
     affinity = fields.choice(_AFFINITIES, "affinity", "thread_affinity") or "main"
@@ -60,7 +60,7 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
         name=legal_name(name if source is None or "__" in name else f"{skill.name}__{name}".replace("-", "_")),
         short_name=name,
         skill=skill.name,
-        description=fields.text("description") or derived.description or f"[{skill.name}] {skill.description}".strip(),
+        description=description or derived.description or f"[{skill.name}] {skill.description}".strip(),
         input_schema=schema or derived.enforced,
         typed_schema=derived.shown,
         output_schema=_schema(fields, "output_schema"),
@@ -99,7 +99,10 @@ def with_called_names(tools: Collection[Tool]) -> tuple[Tool, ...]:
         return tuple(siblings.get(name) or legal_name(name.replace("-", "_")) for name in names)
 
     return tuple(
-        replace(tool, on_success=called(tool.on_success), on_failure=called(tool.on_failure)) for tool in tools
+        replace(tool, on_success=called(tool.on_success), on_failure=called(tool.on_failure))
+        if tool.on_success or tool.on_failure
+        else tool
+        for tool in tools
     )
 
 

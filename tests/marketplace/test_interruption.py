@@ -35,17 +35,18 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.parametrize("case", ["update", "uninstall", "take over"])
+@pytest.mark.parametrize("case", ["update", "uninstall", "take over", "take over by update"])
 def test_a_kill_at_any_step_leaves_the_old_or_the_new_version(market, shop, home, tmp_path, case):
     root = home / "marketplace"
-    if case == "take over":
-        install_as_dcc_mcp_core(root, "rig-tools", ["rig-tools", "extra"])
+    if case.startswith("take over"):
+        install_as_dcc_mcp_core(root, "rig-tools", ["rig-tools", "extra"], source_url=str(shop.catalog))
     else:
         shop.offer()
         market("install", "rig-tools")
     shop.offer(version="2.0.0")
     start = shutil.copytree(root, tmp_path / "start")
-    words = ["uninstall" if case == "uninstall" else "install", "rig-tools", *(["--force"] * (case == "take over"))]
+    again = ["update" if "by update" in case else "install", "rig-tools", *(["--force"] * ("take over" in case))]
+    words = ["uninstall", "rig-tools"] if case == "uninstall" else again
     outcomes, pipes = [], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-B", "-c", KILLER, *words], text=True, **pipes) as killer:
         for step in itertools.count():
@@ -55,8 +56,9 @@ def test_a_kill_at_any_step_leaves_the_old_or_the_new_version(market, shop, home
             if status == 0:
                 break
             assert status == -signal.SIGKILL
-            market("install", *words[1:])
-            assert seen() == {"rig-tools": "2.0.0"} and not (root / ".staging").exists()
+            market(*again)
+            assert seen() == {"rig-tools": "2.0.0"}
+            assert again[0] == "update" or not (root / ".staging").exists()  # An update may find nothing to do.
             shutil.rmtree(root)
             shutil.copytree(start, root)
     assert [version for version, _ in itertools.groupby(outcomes)] == [

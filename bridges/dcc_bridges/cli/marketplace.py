@@ -27,7 +27,7 @@ marketplace = typer.Typer(
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The package's exact name.")]
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A catalog: a file, a URL, or a GitHub owner/repo.")]
 Sources = Annotated[list[str] | None, typer.Option("--source", metavar="SOURCE", help="Read only this catalog.")]
-Target = Annotated[str | None, typer.Option("--dcc", "--dcc-type", help="The application that loads it, or `all`.")]
+Target = Annotated[str | None, typer.Option("--dcc", "--dcc-type", help="The application that loads it, or `any`.")]
 Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A skill, or a folder of skills.")]
 Force = Annotated[bool, typer.Option("--force", help="Go ahead even if local edits are lost.")]
 Reload = Annotated[bool, typer.Option(help="Have running applications read their skills again.")]
@@ -244,9 +244,9 @@ def pack(
     out: Annotated[str | None, typer.Option(metavar="ZIP|FOLDER", help="By default, beside the package.")] = None,
 ) -> None:
     """Lint a package and zip it, without secrets and version control. The same files give the same SHA-256."""
-    from dcc_skills.marketplace import publishing
+    from dcc_skills.marketplace import zipping
 
-    made = publishing.pack(path, out)
+    made = zipping.pack(path, out)
 
     def show(_: Json) -> None:
         verdict(True, made["path"], f"files: {made['files']}")

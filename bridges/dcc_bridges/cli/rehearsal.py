@@ -16,15 +16,18 @@ from dcc_bus.wire import Message
 from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.hosts.instance import Hello
+from dcc_nodes.gateway.hosts.instance import Hello, Instance
 from dcc_nodes.gateway.node import GatewayNode
 from dcc_nodes.gateway.requests import Caller, Json
+from dcc_nodes.gateway.skills.catalog import Toolset
 from dcc_nodes.gateway.store import Store
 from dcc_skills.lint import Review
 from dcc_skills.model import Skill, Tool
 
 MAX_SAMPLE_DEPTH = 6
 MAX_SAMPLE_VALUES = 10_000
+
+_CALLER = Caller("rest", "lint")
 
 
 async def rehearse(reviews: list[Review]) -> int:
@@ -50,42 +53,44 @@ class _MockHost:
         self._store = store
         self._gateway = Gateway("lint", "http://127.0.0.1:0", store, Policy(), self._receive)
         self._node = GatewayNode(self._gateway)
-        self._sources: dict[str, Json] = {}
 
     async def close(self) -> None:
         await self._gateway.close()
         self._store.close()
 
     async def rehearse(self, dcc: str, skills: list[tuple[Review, Skill]], everything: list[Review]) -> int:
-        offered = [review for review, _ in skills] + everything
-        self._sources = {review.folder.digest: review.folder.source for review in offered}
-        # A dependency that is not being checked may well be installed, so an empty skill stands in for it.
-        for name in {name for review in everything if review.skill for name in review.skill.depends}:
-            self._sources[f"stand-in {name}"] = {"folder": name, "files": {"SKILL.md": b"---\n---"}, "listing": []}
-        self._gateway.catalog.add_read({review.folder.digest: review.skill for review in everything if review.skill})
-        announced = [{"path": digest, "digest": digest} for digest in self._sources]
         try:
-            hello = msgspec.convert({"dcc": dcc, "skills": announced}, Hello)
+            hello = msgspec.convert({"dcc": dcc}, Hello)
         except msgspec.ValidationError:
             for review, _ in skills:
                 review.note("error", review.key("dcc"), f"no application can be called `{dcc:.60}`")
             return 0
-        host = self._gateway.membership.hello(self._id, hello)
-        self._gateway.membership.resume(host)
-        await asyncio.wait(filter(None, [host.cataloguing]))
+        host = self._join(hello, [review for review, _ in skills] + everything)
         answered = 0
         for review, skill in skills:
             if not skill.runs_in(dcc):
                 review.note("error", review.key("products"), f"`products` leaves out its own `dcc`, `{skill.dcc}`")
             elif host.folders[skill.name] != review.folder.digest:
                 review.note("warning", review.key("name"), f"an earlier skill is also called `{skill.name}`")
-            elif await self._loads(review, skill):
+            elif self._loads(host, review, skill):
                 answered += sum([await self._answers(review, tool) for tool in skill.tools])
         return answered
 
-    async def _loads(self, review: Review, skill: Skill) -> bool:
+    def _join(self, hello: Hello, reviews: list[Review]) -> Instance:
+        """The skills have been read, and nobody will search them, so they go past the gateway's catalog."""
+        offered = {review.folder.digest: review.skill for review in reviews if review.skill}
+        # A dependency that is not being checked may well be installed, so an empty skill stands in for it.
+        absent = [("", Skill(name, "")) for skill in offered.values() for name in skill.depends]
+        host = self._gateway.membership.hello(self._id, hello)
+        host.toolset = Toolset(hello.dcc, [*offered.items(), *absent])
+        host.folders = host.toolset.digests
+        self._gateway.membership.resume(host)
+        return host
+
+    def _loads(self, host: Instance, review: Review, skill: Skill) -> bool:
+        self._node.receive(Message(wire.HEARTBEAT, self._id, "", wire.pack({})))
         try:
-            await self._ask("load_skill", {"skill_name": skill.name})
+            host.activate(skill)
         except BusError as error:
             review.note("error", review.key("depends"), error.message)
             return False
@@ -98,7 +103,7 @@ class _MockHost:
         try:
             if tool.served_by:  # A mock has no window or process for the service to work on.
                 return bool(self._gateway.stand_ins.service(tool.served_by))
-            response = await self._ask("call", {"tool_slug": tool.name, "arguments": given})
+            response = await self._gateway.request("call", {"tool_slug": tool.name, "arguments": given}, _CALLER)
             is_job = "dcc.job" in response.get("_meta", ())
             if is_job != (tool.execution == "async"):
                 raise BusError("internal", f"It is declared {tool.execution}, but is not answered that way.")
@@ -113,18 +118,11 @@ class _MockHost:
             return False
         return True
 
-    async def _ask(self, method: str, params: Json) -> Json:
-        self._node.receive(Message(wire.HEARTBEAT, self._id, "", wire.pack({})))
-        return await self._gateway.request(method, params, Caller("rest", "lint"))
-
     def _receive(self, message: Message) -> None:
         if message.kind != wire.CALL:
             return
-        call = wire.unpack(message.body)
-        if call["method"] == "run":
-            result = {"output": {key: call["params"][key] for key in ("folder", "script")}}
-        else:
-            result = self._sources if call["method"] == "sources" else {}
+        params = wire.unpack(message.body)["params"]
+        result = {"output": {key: params[key] for key in ("folder", "script")}}
         reply = Message(wire.REPLY, self._id, message.id, wire.pack({"result": result}))
         asyncio.get_running_loop().call_soon(self._node.receive, reply)
 

@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dcc_bus.errors import BusError
 from dcc_skills.document import Node, from_data, from_yaml, unique_keys
@@ -21,8 +21,7 @@ LIST_KEYS = ("entries", "items", "skills")
 REQUIREMENTS = ("env", "bins", "python", "skills")
 
 
-@dataclass(frozen=True)
-class Install:
+class Install(NamedTuple):
     """Where an entry's files are. Whether they are pinned well enough is judged when it is installed."""
 
     type: str
@@ -32,8 +31,7 @@ class Install:
     skill_roots: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(NamedTuple):
     name: str
     description: str
     version: str
@@ -117,9 +115,14 @@ def naming(field: str = "") -> Iterator[None]:
         raise BusError("invalid-params", ": ".join(filter(None, (place, field, problem.message))) + ".") from None
 
 
+@lru_cache(maxsize=256)
 def dcc_name(text: str) -> str:
     name = re.sub(r"^3ds[ _-]?max$", "3dsmax", _keyword(text))
     return "any" if name == "all" else name
+
+
+def is_commit(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-fA-F]{40}", text))
 
 
 def _keyword(text: str) -> str:
@@ -139,40 +142,38 @@ class _Decimal(float):
 
 def _entry(node: Node) -> Entry:
     fields = Fields(node, "an entry")
-    for key in ("name", "description"):
-        if not fields.text(key):
-            raise node.error(f"`{key}` is missing")
+    name, description = fields.text("name"), fields.text("description")
+    if not (name and description):
+        raise node.error(f"`{'description' if name else 'name'}` is missing")
     targets = [Fields(target, "an item of `targets`") for target in _items(fields, "targets")]
     hosts = [*fields.names("dcc"), *(target.text("id") for target in targets if target.text("kind").lower() == "dcc")]
     hosts = hosts or [target.text("id") for target in targets]  # What is for Word alone is not for every DCC.
-    requires = Fields(fields.get("requires"), "`requires`")
+    requires, package = Fields(fields.get("requires"), "`requires`"), Fields(fields.get("package"), "`package`")
     return Entry(
-        name=fields.text("name"),
-        description=fields.text("description"),
+        name=name,
+        description=description,
         version=fields.text("version"),
         url=fields.text("url"),
         dcc=tuple(dict.fromkeys(map(dcc_name, filter(None, hosts)))),
         tags=fields.names("tags"),
         category=fields.text("category"),
-        install=_install(fields),
+        install=_install(fields, package),
         requires={kind: requires.names(kind) for kind in REQUIREMENTS},
         min_core_version=fields.text("min_core_version"),
-        skills=Fields(fields.get("package"), "`package`").names("skills"),
+        skills=package.names("skills"),
         installation=Fields(fields.get("policy"), "`policy`").text("installation").lower() or "available",
         written=node.value,
     )
 
 
-def _install(entry: Fields) -> Install | None:
+def _install(entry: Fields, package: Fields) -> Install | None:
     key = "install" if entry.get("install") else "source"
     if not (node := entry.get(key)):
         return None
     fields = Fields(node, f"`{key}`")
     if not fields.text("type"):
         raise node.error(f"`{key}.type` is missing")
-    components = [
-        Fields(item, "a component") for item in _items(Fields(entry.get("package"), "`package`"), "components")
-    ]
+    components = [Fields(item, "a component") for item in _items(package, "components")]
     roots = fields.names("skill_roots") or [part.text("root") for part in components if part.text("kind") == "skill"]
     kind, url, ref, sha256 = map(fields.text, ("type", "url", "ref", "sha256"))
     return Install(_keyword(kind), url, ref, sha256, tuple(filter(None, roots)))

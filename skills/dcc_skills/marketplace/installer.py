@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ from packaging.version import InvalidVersion, Version
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
 from dcc_skills import discovery, pack_archive, pack_install, pack_wheel
-from dcc_skills.marketplace import layout, publishing, sources, state, transfer
-from dcc_skills.marketplace.catalog import Entry, Install
+from dcc_skills.marketplace import layout, sources, state, transfer
+from dcc_skills.marketplace.catalog import Entry, Install, is_commit
 from dcc_skills.marketplace.sources import Market, Offer, Source
 from dcc_skills.marketplace.transfer import Progress
 from dcc_skills.packs import Pack
@@ -49,12 +48,8 @@ class Installer:
         with pack_install.changing():
             self._staged, self._warnings = {}, []
             present = next((each for each in state.installed(shelf) if (each.name, each.dcc) == (name, shelf)), None)
-            if (
-                present
-                and pin
-                and not self._force
-                and (present.version, _pin_of(present)) == (offer.entry.version, pin)
-            ):
+            is_same = present and pin and (present.version, _pin_of(present)) == (offer.entry.version, pin)
+            if present and is_same and not self._force:
                 return row(present) | {"status": "unchanged", "also_installed": [], "warnings": []}
             self._plan(offer, shelf, [])
             return self._commit()
@@ -99,7 +94,7 @@ class Installer:
             raise BusError("invalid-params", f"{chain[0]} needs more than {MAX_DEPENDENCIES} packages.")
         promised_pin(offer)
         assert entry.install
-        how = replace(entry.install, url=offer.source.resolve(entry.install.url))
+        how = entry.install._replace(url=offer.source.resolve(entry.install.url))
         staged = self._stage(name, entry.version, shelf, how)
         skills = pack_install.lint(staged)
         own = {skill.name for skill in skills}
@@ -138,7 +133,9 @@ class Installer:
         if how.type == "git":
             path, commit = transfer.export_commit(how.url, how.ref.lower() or None, work, self._progress)
         elif how.type == "path":
-            left_out = publishing.write_zip(Path(how.url), path)
+            from dcc_skills.marketplace import zipping
+
+            left_out = zipping.write_zip(Path(how.url), path)
             self._warnings += [f"{name}: {file} may hold a secret, and is left out." for file in left_out.secrets]
         elif transfer.is_web(how.url):
             with path.open("wb") as file:
@@ -184,7 +181,7 @@ class Updates:
                     break
             if not offer:
                 self.skipped.append({"name": pack.name, "dcc": pack.dcc, "reason": reason})
-            elif _is_newer(offer, pack):
+            elif _is_newer(offer, pack) or _is_half_taken_over(pack):
                 self.outdated.append((pack, offer))
         self.problems = list(failed.values())
 
@@ -251,7 +248,7 @@ def promised_pin(offer: Offer) -> str:
         fault = "`install.type` path is only for a local folder in a local catalog"
     elif how.type == "git":
         return _commit_id(how.ref, f"{entry.name}: `install.ref`")
-    elif publishing.is_digest(how.sha256) or (how.type == "path" and not how.sha256):
+    elif pack_archive.is_digest(how.sha256) or (how.type == "path" and not how.sha256):
         return pack_archive.bare_digest(how.sha256)
     else:
         fault = "`install.sha256` must be 64 hexadecimal digits"
@@ -263,7 +260,7 @@ def _pin_of(pack: Pack) -> str:
 
 
 def _commit_id(ref: str, field: str) -> str:
-    if not publishing.is_commit(ref):
+    if not is_commit(ref):
         raise BusError("invalid-params", f"{field} must be a full commit id of 40 hexadecimal digits, not {ref!r}.")
     return ref.lower()
 
@@ -279,6 +276,11 @@ def _is_newer(offer: Offer, pack: Pack) -> bool:
     with suppress(BusError):
         return bool(_pin_of(pack)) and promised_pin(offer) not in ("", _pin_of(pack))
     return False
+
+
+def _is_half_taken_over(pack: Pack) -> bool:
+    """Our version is in place, and a kill has left some of what dcc-mcp-core installed under its name."""
+    return any((each.name, each.dcc) == (pack.name, pack.dcc) and each != pack for each in state.foreign())
 
 
 def _unmet(entry: Entry) -> Iterable[str]:

@@ -94,13 +94,15 @@ def _document(
     terms = {pair: NAME for pair in map(" ".join, permutations(name, 2)) if pair in known}
     written: set[str] = set()
     for field, texts in {NAME: [names[-1]], **fields}.items():
+        if not any(texts):
+            continue
         field_words, field_terms = _analyse(" . ".join(texts)[:MAX_FIELD_CHARS])
         written.update(field_words)
         for term in field_terms:
             terms[term] = terms.get(term, 0) | field
     if effect == "edits" and name:
         effect = next((named for verb, named in _NAMED_EFFECTS.items() if known.means(name[0], verb)), effect)
-    aliases = tuple(map(_name_terms, fields[ALIAS][:MAX_ALIASES]))
+    aliases = tuple(map(_name_terms, filter(None, fields[ALIAS][:MAX_ALIASES])))
     return Document(names, name, aliases, terms, f" {' '.join(written)} ", effect)
 
 
@@ -118,7 +120,8 @@ def _analyse(text: str) -> tuple[list[str], set[str]]:
     if parted != text:
         written += words(text)
     stems = known.stems(written)
-    return written, {*stems, *(phrase for phrase, _ in known.phrases(stems))} - known.filler
+    stems += [phrase for phrase, _ in known.phrases(stems)]
+    return written, set(stems) - known.filler
 
 
 def _parameters(schema: dict[str, Any] | None) -> Iterator[tuple[int, str]]:

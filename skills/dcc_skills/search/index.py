@@ -44,7 +44,8 @@ class Index:
     def __init__(self, documents: Sequence[Document]) -> None:
         self._documents = tuple(documents)
         self._postings = _invert(self._documents)
-        self._reader = QueryReader(self._postings, {word for each in documents for word in each.written.split()})
+        written = set("".join(each.written for each in documents).split())
+        self._reader = QueryReader(self._postings, written) if documents else None  # It is slow to make.
         self._suitability = {
             wanted: [suits.get(document.effect, 1.0) for document in documents] for wanted, suits in _SUITS.items()
         }
@@ -71,7 +72,7 @@ class Index:
             raise ValueError(f"Unknown search mode {mode!r}: use one of {', '.join(MODES)}")
         positions = range(len(self._documents)) if among is None else sorted(among)
         query = query[:MAX_QUERY_CHARS].strip()
-        if not query:
+        if not query or not self._reader:
             return len(positions), [Match(position, 0.0, ()) for position in positions[: max(limit, 0)]]
 
         if mode == "exact":

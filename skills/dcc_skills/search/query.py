@@ -4,9 +4,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from rapidfuzz.distance import OSA
-from rapidfuzz.process import extract
-
 from dcc_skills.search.documents import Effect
 from dcc_skills.search.text import characters, stem
 from dcc_skills.search.vocabulary import vocabulary
@@ -101,6 +98,9 @@ class QueryReader:
         """The nearest known words. The first letter is taken as right, unless it is swapped or stray."""
         if len(word) < 4 or not word.isalpha():
             return []
+        from rapidfuzz.distance import OSA  # Most queries have no slip, and a command starts sooner without it.
+        from rapidfuzz.process import extract
+
         edits = 1 if len(word) < 8 else 2
         candidates: list[str] = []
         for first in dict.fromkeys(word[:2]):

@@ -11,8 +11,9 @@ import Stemmer  # type: ignore[import-not-found]
 _UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _ACCENT = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]+")
+_ASCII_GAPS = bytes(code if chr(code).isalnum() else 32 for code in range(256))
 _RUN = re.compile(f"[{_UNSPACED}]+")
-_HUMP = re.compile(r"(?=[A-Z])(?:(?<=[a-z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-z]{2}))")
+_HUMP = re.compile(r"[A-Z](?:(?<=[a-z]{2}.)|(?<=[A-Z]{3})(?=[a-z]{2}))")  # The capital that starts a word.
 _APOSTROPHE = re.compile("['\u2019](?:s|t|re|ve|ll|d|m)\\b")
 
 # The stemmer would confuse these with `set`, `modify`, `normal`, `locate` and `import`.
@@ -32,15 +33,15 @@ _OWN_STEMS = {
 
 def words(text: str) -> list[str]:
     """Split text into words without case or accents. A script without spaces gives its overlapping pairs."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-        text = _RUN.sub(_pairs, text)
-    return _WORD.findall(_APOSTROPHE.sub("", text.casefold()))
+    if text.isascii():  # Several times faster than `_WORD`.
+        return _APOSTROPHE.sub("", text.lower()).encode().translate(_ASCII_GAPS).decode().split()
+    text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return _WORD.findall(_APOSTROPHE.sub("", _RUN.sub(_pairs, text).casefold()))
 
 
 def unhumped(text: str) -> str:
     """Part the words of names such as `polyCube` and `RGBCurves`."""
-    return _HUMP.sub(" ", text)
+    return text if text.islower() else _HUMP.sub(lambda capital: " " + capital[0], text)
 
 
 def characters(text: str) -> list[str]:

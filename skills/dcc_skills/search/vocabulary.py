@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
 from dcc_skills.search.text import stem, words
@@ -17,7 +18,7 @@ class Vocabulary:
         self.words: set[str] = set()
         self._same: dict[str, list[str]] = defaultdict(list)
         self._suggested: dict[str, list[str]] = defaultdict(list)
-        self._longest: dict[str, int] = {}  # By its first two stems, how long a phrase can be.
+        self._longest: dict[tuple[str, str], int] = {}  # By its first two stems, how long a phrase can be.
         lists: dict[str, list[str]] = defaultdict(list)
         lines = [line.partition("#")[0] for line in text.splitlines()]
         for line in lines:
@@ -37,14 +38,15 @@ class Vocabulary:
 
     def stems(self, words: Sequence[str]) -> list[str]:
         """Articles and pronouns are left out, so that "turn it off" holds the phrase "turn off"."""
-        return [term for term in map(stem, words) if term not in self._skipped]
+        return list(filterfalse(self._skipped.__contains__, map(stem, words)))
 
     def phrases(self, stems: Sequence[str]) -> Iterator[tuple[str, range]]:
         """Each known phrase in a run of stems, with its place."""
-        for start in range(len(stems) - 1):
-            for end in range(start + 2, start + 1 + self._longest.get(f"{stems[start]} {stems[start + 1]}", 0)):
-                if end <= len(stems) and (phrase := " ".join(stems[start:end])) in self:
-                    yield phrase, range(start, end)
+        for start, opening in enumerate(pairwise(stems)):
+            if opening in self._longest:
+                for end in range(start + 2, min(start + self._longest[opening], len(stems)) + 1):
+                    if (phrase := " ".join(stems[start:end])) in self:
+                        yield phrase, range(start, end)
 
     def meanings(self, term: str) -> dict[str, float]:
         """The terms that can stand for this one, itself included, and what each is worth."""
@@ -71,7 +73,7 @@ class Vocabulary:
             stems = self.stems(written)
             terms.append(" ".join(stems))
             if len(stems) > 1:
-                opening = " ".join(stems[:2])
+                opening = stems[0], stems[1]
                 self._longest[opening] = max(len(stems), self._longest.get(opening, 0))
                 self._same.setdefault(terms[-1], [])
         return terms
