@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from dataclasses import MISSING, asdict, fields
 from typing import Any, ClassVar, Mapping, TypeVar
 
@@ -10,7 +12,6 @@ _Self = TypeVar("_Self", bound="Record")
 
 class Record:
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    _nested: ClassVar[dict[str, type[Record]]] = {}  # The fields that hold a record, or a list of them.
 
     def to_dict(self) -> dict[str, Any]:
         """Fields that are None are left out."""
@@ -23,7 +24,7 @@ class Record:
             raise TypeError(f"{cls.__name__} is made from an object, not from {type(data).__name__}")
         values = {}
         for field in fields(cls):
-            value, kind = data.get(field.name), cls._nested.get(field.name)
+            value, kind = data.get(field.name), cls._record_in(str(field.type))
             if value is None:
                 if field.default is MISSING and field.default_factory is MISSING:
                     raise KeyError(field.name)
@@ -34,3 +35,9 @@ class Record:
                     list(map(kind.from_dict, value)) if isinstance(value, list) else kind.from_dict(value)
                 )
         return cls(**values)
+
+    @classmethod
+    def _record_in(cls, annotation: str) -> type[Record] | None:
+        """The record that a field holds, or holds a list of. Python 3.7 cannot evaluate these annotations."""
+        named = (getattr(sys.modules[cls.__module__], word, None) for word in re.findall(r"\w+", annotation))
+        return next((each for each in named if isinstance(each, type) and issubclass(each, Record)), None)

@@ -91,6 +91,48 @@ class UiSnapshot(Record):
 
 
 @dataclass
+class UiActionRequest(Record):
+    """Its `to_dict()` is the arguments of `ui_control__act`."""
+
+    control_id: str | None
+    action: str
+    text: str | None = None
+    checked: bool | None = None
+    option: str | None = None
+    x: float | None = None
+    y: float | None = None
+    button: str | None = None
+    scroll_x: int | None = None
+    scroll_y: int | None = None
+    path: list[dict[str, float]] | None = None
+    keys: list[str] | None = None
+    menu_path: list[str] | None = None
+    snapshot_id: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        arguments = super().to_dict()
+        if "option" in arguments:
+            arguments["text"] = arguments.pop("option")
+        return arguments
+
+
+@dataclass
+class UiWaitCondition(Record):
+    """Its `to_dict()` is the `condition` of `ui_control__wait_for`."""
+
+    kind: str
+    control_id: str | None = None
+    query: str | None = None
+    role: str | None = None
+    label: str | None = None
+    text: str | None = None
+    value: str | None = None
+    checked: bool | None = None
+    timeout_ms: int = 5000
+    interval_ms: int = 100
+
+
+@dataclass
 class UiArtifactRef(Record):
     uri: str
     mime: str | None = None

@@ -59,8 +59,6 @@ class AssetAttribution(Record):
 
 @dataclass
 class AssetDescriptor(Record):
-    _nested = {"variants": AssetFileVariant, "attribution": AssetAttribution}  # noqa: RUF012
-
     asset_id: str
     variants: list[AssetFileVariant] = field(default_factory=list)
     attribution: AssetAttribution | None = None
@@ -97,8 +95,6 @@ class ImportWarning(Record):
 
 @dataclass
 class ImportToSceneResult(Record):
-    _nested = {"warnings": ImportWarning}  # noqa: RUF012
-
     success: bool
     imported_nodes: list[str] = field(default_factory=list)
     warnings: list[ImportWarning] = field(default_factory=list)

@@ -60,7 +60,7 @@ def scan_and_load(
 
     A missing dependency, or a cycle, raises `ValueError`.
     """
-    search = _Found(_roots(extra_paths, dcc_name), dcc_name)
+    search = Found(discovery.scan(_roots(extra_paths, dcc_name)), dcc_name)
     return search.in_order(search.skills), search.skipped
 
 
@@ -68,7 +68,7 @@ def scan_and_load_lenient(
     extra_paths: Iterable[str] | None = None, dcc_name: str | None = None
 ) -> tuple[list[SkillMetadata], list[str]]:
     """As `scan_and_load`, but a skill whose dependencies cannot be met is skipped."""
-    search, usable = _Found(_roots(extra_paths, dcc_name), dcc_name), []
+    search, usable = Found(discovery.scan(_roots(extra_paths, dcc_name)), dcc_name), []
     for name, found in search.skills.items():
         try:
             search.in_order([name])
@@ -83,17 +83,17 @@ def _roots(extra_paths: Iterable[str] | None, dcc_name: str | None) -> list[str]
     return discovery.search_paths(dcc_name or "python", absolute(extra_paths or ()))
 
 
-class _Found:
-    """What a host of this application would offer from these roots. With no application, that of any."""
+class Found:
+    """What a host of this application would offer from these folders. With no application, that of any."""
 
-    def __init__(self, roots: list[str], dcc: str | None) -> None:
+    def __init__(self, folders: list[discovery.Folder], dcc: str | None) -> None:
         with full_install("Reading skills in this process"):
             from dcc_nodes.gateway.skills.catalog import Toolset
             from dcc_skills.manifest import read_skill
             from dcc_skills.model import SkillError
         self.skipped: list[str] = []
         read = {}
-        for folder in discovery.scan(roots):
+        for folder in folders:
             try:
                 read[folder.path] = read_skill(folder.source)
             except SkillError:
@@ -118,7 +118,7 @@ class SkillCatalog:
         self.registry = registry if isinstance(registry, ToolRegistry) else ToolRegistry()
         self._answers_yes_or_no = not isinstance(registry, ToolRegistry)
         self._roots: list[str] = []
-        self._found = _Found([], None)
+        self._found = Found([], None)
 
     def discover(self, extra_paths: Iterable[str] | None = None, dcc_name: str | None = None) -> int:
         """Return how many skills are new."""
@@ -127,7 +127,7 @@ class SkillCatalog:
     def read(self, roots: list[str], dcc_name: str | None) -> int:
         """As `discover`, in these folders alone."""
         self._roots = list(dict.fromkeys([*roots, *self._roots]))
-        before, self._found = self._found, _Found(self._roots, dcc_name)
+        before, self._found = self._found, Found(discovery.scan(self._roots), dcc_name)
         return len(self._found.skills.keys() - before.skills.keys())
 
     def load_skill(self, skill_name: str) -> list[str] | bool:

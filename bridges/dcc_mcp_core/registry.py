@@ -7,6 +7,7 @@ import logging
 from types import GeneratorType
 from typing import Any, Callable, Dict, Generator, Iterable, Mapping
 
+from dcc_mcp_core._record import Record
 from dcc_mcp_core.events import EventBus
 from dcc_nodes.host.results import failed
 from dcc_nodes.host.scripts import awaited
@@ -44,15 +45,16 @@ class ToolRegistry:
         tool.update(enabled=True, tags=[tags] if isinstance(tags, str) else list(tags or ()))
         schemas = {"input_schema": input_schema, "output_schema": output_schema}
         given = {key: parse_json(value, f"The {key} of {name}") for key, value in schemas.items()}
+        keys = {key: _plain(value) for key, value in keys.items()}
         try:  # A copy, and proof that it can be announced.
             self._tools[name, dcc] = json.loads(json.dumps({**tool, **given, **keys}, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise ValueError(f"The tool {name} is not described in JSON values: {error}") from None
         self._changed()
 
-    def register_batch(self, actions: Iterable[Mapping[str, Any]]) -> None:
+    def register_batch(self, actions: Iterable[Mapping[str, Any] | Record]) -> None:
         for action in actions:
-            self.register(**action)
+            self.register(**_plain(action))
 
     def unregister(self, name: str, dcc_name: str | None = None) -> bool:
         found = [key for key in self._tools if key[0] == name and dcc_name in (None, key[1])]
@@ -113,6 +115,10 @@ class ToolRegistry:
     def _changed(self) -> None:
         for watcher in list(self.watchers):
             watcher()
+
+
+def _plain(value: Any) -> Any:
+    return value.to_dict() if isinstance(value, Record) else value
 
 
 def parse_json(value: Any, what: str) -> Any:

@@ -40,7 +40,11 @@ class McpHttpServer:
 
     @property
     def is_running(self) -> bool:
-        return self.handle is not None and not self.handle.closed
+        return self._live is not None
+
+    @property
+    def _live(self) -> McpServerHandle | None:
+        return None if self.handle is None or self.handle.closed else self.handle
 
     def create_application(self) -> Application:
         """An adapter overrides this, to give its DCC's event loop, scene and undo."""
@@ -54,8 +58,8 @@ class McpHttpServer:
 
     def start(self) -> McpServerHandle:
         """Return once the URL answers. While the server runs, a second call returns the same handle."""
-        if self.handle is not None and self.is_running:
-            return self.handle
+        if self._live:
+            return self._live
         with findings.reporting("Call the server's start().", self._dcc or self.config.dcc_type):
             application = application_for(self.create_application())
         with findings.reporting("Call the server's start().", application.name, application.version):
@@ -105,35 +109,35 @@ class McpHttpServer:
         """Serve the skills on the usual search paths, and on these."""
         self._dcc = self._dcc or dcc_name
         self._skill_paths = [*(self._skill_paths or ()), *absolute(extra_paths or ())]
-        if self.handle is not None and self.is_running:
-            self.handle.request("reload_skills")
+        if self._live:
+            self._live.request("reload_skills")
 
     def load_skill(self, skill_name: str) -> list[str]:
         """Return its tools' names. Before the start it only notes the wish, and returns none."""
-        if self.handle is None or not self.is_running:
+        if not self._live:
             self._first_skills.append(skill_name)
             return []
-        return list(self.handle.request("load_skill", skill_name=skill_name)["registered_tools"])
+        return list(self._live.request("load_skill", skill_name=skill_name)["registered_tools"])
 
     def unload_skill(self, skill_name: str) -> int:
         self._first_skills = [name for name in self._first_skills if name != skill_name]
-        if self.handle is None or not self.is_running:
+        if not self._live:
             return 0
-        return int(self.handle.request("unload_skill", skill_name=skill_name)["removed"])
+        return int(self._live.request("unload_skill", skill_name=skill_name)["removed"])
 
     def is_loaded(self, skill_name: str) -> bool:
         return any(skill.name == skill_name for skill in self.list_skills("loaded"))
 
     def list_skills(self, status: str | None = None) -> list[SkillSummary]:
         """A running server asks its gateway. Before that, the files are read here, which needs the full install."""
-        if self.handle is None or not self.is_running:
+        if not self._live:
             dcc = application_for(self._dcc or self.config.dcc_type or "python").name
             catalog = SkillCatalog()
             catalog.read(self._roots(dcc, None), dcc)
             for name in (*self.registry.skill_folders, *self._first_skills):
                 catalog.load_skill(name)
             return catalog.list_skills(status)
-        rows = self.handle.request("list_skills", limit=10_000)["skills"]
+        rows = self._live.request("list_skills", limit=10_000)["skills"]
         keys = ("name", "summary", "dcc", "tool_count", "loaded")
         return with_status((SkillSummary(*(row[key] for key in keys)) for row in rows), status)
 

@@ -58,11 +58,11 @@ class DccServerBase(McpHttpServer):
 
     @property
     def mcp_url(self) -> str | None:
-        return self.handle.mcp_url() if self.handle is not None and self.is_running else None
+        return self._live.mcp_url() if self._live else None
 
     @property
     def instance_id(self) -> str | None:
-        return self.handle.instance_id if self.handle is not None and self.is_running else None
+        return self._live.instance_id if self._live else None
 
     def register_builtin_actions(
         self, extra_skill_paths: Iterable[str] | None = None, include_bundled: bool = True, minimal: bool | None = None

@@ -4,4 +4,6 @@ from dcc_mcp_core._install import full_install
 
 with full_install("WorkflowSpec"):
     from dcc_nodes.workflow.spec import BackoffKind as BackoffKind
+    from dcc_nodes.workflow.spec import RetryPolicy as RetryPolicy
+    from dcc_nodes.workflow.spec import StepPolicy as StepPolicy
     from dcc_nodes.workflow.spec import WorkflowSpec as WorkflowSpec

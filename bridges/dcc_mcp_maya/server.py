@@ -6,9 +6,11 @@ import faulthandler
 import logging
 import os
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Iterable
 
 from dcc_bus import home, launch
+from dcc_mcp_core.catalog import get_bundled_skills_dir
 from dcc_mcp_core.server_base import DccServerBase, DccServerOptions
 from dcc_mcp_core.server_handle import McpServerHandle
 from dcc_mcp_maya.dispatcher import MayaUiPump
@@ -30,7 +32,8 @@ class MayaMcpServer(DccServerBase):
         self._may_move = port in (None, DEFAULT_PORT)  # Every Maya of a user asks for this port, or the variable's.
         if port is None and not os.environ.get("DCC_MCP_MAYA_PORT", "").strip():
             port = DEFAULT_PORT
-        super().__init__(DccServerOptions.from_env("maya", port=port, server_name=server_name, **settings))
+        own_skills = Path(get_bundled_skills_dir()).with_name("maya")  # `include_bundled=False` keeps these.
+        super().__init__(DccServerOptions.from_env("maya", own_skills, port=port, server_name=server_name, **settings))
         self.config.server_name = self.config.server_name or "maya-mcp"
 
     @property

@@ -85,7 +85,7 @@ def test_an_example_runs_or_says_what_replaces_it(stack, write_skill, place):
     code = EXAMPLES[place]
     done, printed = run(stack, code, write_skill("maya-geometry"))
     if "IpcChannelAdapter" in code:
-        assert re.search(r"ImportError: \w+ is replaced by the bus. Use .*attach", done.stderr)
+        assert re.search(r"ImportError: \w+ is replaced. Use .*attach", done.stderr)
         return
     assert (done.returncode, done.stderr) == (0, "")
     for sign, expected in PRINTS.items():

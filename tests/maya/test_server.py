@@ -88,6 +88,14 @@ def test_a_server_cancels_counts_overruns_and_logs_a_crash(shared):
     assert "serve_forever" in (shared.home / "maya-crashes.log").read_text()
 
 
+def test_without_the_bundled_skills_maya_keeps_its_own(shared):
+    host = shared.start_mayapy(
+        "import maya.cmds, dcc_mcp_maya; dcc_mcp_maya.start_server(0, include_bundled=False).serve_forever()"
+    )
+    host.ok("create_cube")
+    assert host.post("dcc_diagnostics__audit_log")[0] == 404
+
+
 def test_attach_detects_maya_and_follows_its_scene(shared, tmp_path):
     host = shared.start_mayapy("import maya.cmds, dcc_mcp_core; dcc_mcp_core.attach().serve_forever()")
     assert [host.row()[key] for key in ("dcc_type", "version", "scene", "undo")] == ["maya", "2022", None, True]
