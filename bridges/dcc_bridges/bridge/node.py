@@ -10,15 +10,15 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from dcc_bridges.bridge.exchange import Exchange, Json
+from dcc_bridges.bridge.links import NodeLink, OpenLink, SocketLink
 from dcc_bridges.bridge.offer import Offer
-from dcc_bus import enrolment, wire
+from dcc_bus import wire
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_bus.link import Link
+from dcc_bus.wire import Message
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECS = 1
-GREETING_POLL_SECS = 0.005
 PROGRESS_EVERY_SECS = 0.02  # The bus queues without limit, so a flood must end here.
 REFRESH_EVERY_SECS = 0.25
 LAST_REPLIES_SECS = 0.05
@@ -70,32 +70,21 @@ class _Work(Exchange):
 
 class BridgeNode:
     def __init__(
-        self,
-        instance_id: str,
-        backend: Backend,
-        facts: Json,
-        timeout_secs: float = 0,
-        start_daemon: bool = False,
-        enrolled: Callable[[], Json] = enrolment.joined,
+        self, instance_id: str, backend: Backend, facts: Json, timeout_secs: float = 0, open_link: OpenLink = SocketLink
     ) -> None:
         """`facts` are keys of the hello, with at least `dcc`. Its `scene` and `documents` may be changed later."""
         self.id, self.facts = instance_id, facts
         self.offer = Offer(facts["dcc"])
         self._backend, self._timeout_secs = backend, timeout_secs
-        self._start_daemon, self._enrolled = start_daemon, enrolled
+        self._open_link = open_link
         self._loop = asyncio.get_running_loop()
-        self._link: Link | None = None
+        self._link: NodeLink | None = None
         self._announced: Json | None = None
         self._works: dict[str, _Work] = {}  # Until each has ended and, if it is kept, been acknowledged.
         self._chores: set[asyncio.Task[None]] = set()
         self._listing = asyncio.Lock()
-        self._watched: list[int] = []
         self._alarm: asyncio.TimerHandle | None = None
-        self._is_stale = self._will_pump = self._closed = False
-
-    @property
-    def joined(self) -> bool:
-        return self._link is not None and self._link.joined
+        self.joined = self._is_stale = self._closed = False
 
     async def refresh(self) -> None:
         """List the backend's offer, and announce it. The first time, that joins the bus."""
@@ -103,8 +92,8 @@ class BridgeNode:
             self._is_stale = False
             self.offer = await self._backend.offer(self.facts["dcc"])
         if self._link is None and not self._closed:
-            self._link = Link(self.id, self._introduce, self._start_daemon, enrolled=self._enrolled)
-        self._tick()
+            self._link = self._open_link(self)
+        self._beat()
 
     def refresh_soon(self) -> None:
         """For a far side that says that it has changed, however often it says so."""
@@ -122,8 +111,7 @@ class BridgeNode:
         self._closed = True
         if running := [work.task for work in self._works.values() if work.reply is None]:
             await asyncio.wait(running, timeout=LAST_REPLIES_SECS)  # One that has just failed can still say why.
-        self._watch([])
-        link, self._link = self._link, None
+        link, self._link, self.joined = self._link, None, False
         if link is not None:
             link.close()
         tasks = [*self._chores, *(work.task for work in self._works.values())]
@@ -141,7 +129,7 @@ class BridgeNode:
         self._chores.add(task := self._loop.create_task(chore))
         task.add_done_callback(ended)
 
-    def _introduce(self) -> Json:
+    def introduce(self) -> Json:
         for work in self._works.values():
             work.keep = True  # The gateway awaits every call that is listed.
         self._announced = self.offer.announcement()
@@ -151,48 +139,23 @@ class BridgeNode:
         ]
         return {"role": "host", **self.facts, **self._announced, "calls": calls, "clock": time.monotonic()}
 
-    def _tick(self) -> None:
-        """Send a heartbeat, or try to join."""
+    def _beat(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
-        if (link := self._link) is None:
-            return
-        self._pump()
-        if link.joined:
+        if self.joined:
             beat: Json = {key: self.facts[key] for key in ("scene", "documents") if key in self.facts}
             if (announcement := self.offer.announcement()) != self._announced:
                 beat |= announcement
             if self._send(wire.HEARTBEAT, "", wire.pack(beat | {"clock": time.monotonic()})):
                 self._announced = announcement
-        wait = HEARTBEAT_SECS if link.joined else GREETING_POLL_SECS if link.descriptors() else link.retry_in()
-        self._alarm = self._loop.call_later(wait, self._tick)
-
-    def _pump(self) -> None:
-        self._will_pump = False
-        if (link := self._link) is None:
-            return
-        messages = link.receive()
-        if link.joined != bool(self._watched):  # Only a link that has joined keeps its descriptors.
-            self._watch(link.descriptors() if link.joined else [])
-            self._loop.call_soon(self._tick)
-        for kind, _, call_id, body in messages:
-            self._handle(kind, call_id, wire.unpack(body))
-
-    def _watch(self, descriptors: list[int]) -> None:
-        for descriptor in self._watched:
-            self._loop.remove_reader(descriptor)
-        self._watched = descriptors
-        for descriptor in descriptors:
-            self._loop.add_reader(descriptor, self._pump)
+            self._alarm = self._loop.call_later(HEARTBEAT_SECS, self._beat)
 
     def _send(self, kind: str, call_id: str, body: bytes) -> bool:
-        if not self._will_pump:  # A send can swallow the signal of new input.
-            self._will_pump = True
-            self._loop.call_soon(self._pump)
         return self._link is not None and self._link.send(kind, call_id, body)
 
-    def _handle(self, kind: str, call_id: str, body: Json) -> None:
-        if kind == wire.CALL and call_id not in self._works:
+    def receive(self, message: Message) -> None:
+        kind, call_id, body = message.kind, message.id, wire.unpack(message.body)
+        if kind == wire.CALL and self.joined and call_id not in self._works:  # One from before is sent again.
             work = self._works[call_id] = _Work(call_id, body, self._send)
             work.task = self._loop.create_task(self._run(work))  # It starts once all that has arrived is read.
         elif kind == wire.CANCEL and call_id in self._works:
@@ -207,10 +170,13 @@ class BridgeNode:
             for acknowledged in body["ids"]:
                 self._works.pop(acknowledged, None)
         elif kind == wire.HELLO:
+            self.joined = True
+            self._beat()
             for work in self._works.values():
                 if work.reply is not None:
                     self._send(wire.REPLY, work.call_id, work.reply)
         elif kind == wire.GOODBYE:
+            self.joined = False
             for work in list(self._works.values()):
                 if not work.sent and work.reply is None:
                     del self._works[work.call_id]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import socket
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,7 +45,7 @@ def translate(
     gateway_port: GatewayPort = None,
 ) -> None:
     """Make an MCP server a host, with its tools, resources and prompts."""
-    from dcc_bridges.bridge import process
+    from dcc_bridges.bridge import links, process
     from dcc_bridges.bridge.offer import dcc_name
     from dcc_bridges.translate import command, service
     from dcc_bus import enrolment, launch
@@ -64,24 +65,25 @@ def translate(
         if not enrolment.joined():
             typer.echo(f"The gateway is at {launch.ensure_daemon(port=gateway_port)['url']}/mcp", err=True)
 
-    async def serve() -> None:
+    async def serve(open_link: links.OpenLink) -> None:
+        options = service.Options(facts, bridge_timeout_secs, open_link)
         if url is None:
-            await service.serve_stdio(words, facts, bridge_timeout_secs, restarts)
+            await service.serve_stdio(words, restarts, options)
         else:
-            await service.serve_url(url, os.environ.get(TOKEN_VARIABLE), facts, bridge_timeout_secs)
+            await service.serve_url(url, os.environ.get(TOKEN_VARIABLE), options)
 
     if no_register:
         from dcc_bridges.daemon import private
 
         async def serve_privately() -> None:
-            async with private.on_this_loop():
+            async with private.on_this_loop() as bus:
                 find_gateway()
-                await serve()
+                await serve(partial(links.InsideLink, bus=bus) if bus else links.SocketLink)
 
         process.run(serve_privately())
     else:
         find_gateway()
-        process.run(serve())
+        process.run(serve(links.SocketLink))
 
 
 def bridge(

@@ -11,15 +11,17 @@ from typing import Any
 
 import msgspec
 
+from dcc_bridges.bridge import skills
 from dcc_bridges.bridge.exchange import Exchange, Json
 from dcc_bridges.bridge.node import BridgeNode
 from dcc_bridges.bridge.offer import Action, Offer, dcc_name, free_name
 from dcc_bridges.bridge.process import own_process
 from dcc_bridges.mcp.protocol import METHOD_NOT_FOUND
-from dcc_bridges.plugins import skills
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.hosts.instance import Text
 from dcc_nodes.host.results import skill_error
+from dcc_skills.manifest import Reader
+from dcc_skills.source import Source
 
 CANCELLED = -32800
 _ERRORS = {-32602: "invalid_params", -32001: "no_active_document"}
@@ -66,7 +68,7 @@ class Plugin(ABC):
         about = {"display_name": hello.client, "version": hello.dcc_version, "adapter_version": hello.version or None}
         facts = {"dcc": dcc_name(options.app or hello.client), **about, **own_process()}
         self.name = f"The {facts['dcc']} plug-in"
-        self.node = BridgeNode(str(uuid.uuid4()), self, facts, options.timeout_secs, start_daemon=True)
+        self.node = BridgeNode(str(uuid.uuid4()), self, facts, options.timeout_secs)
         self.show(hello)
 
     @abstractmethod
@@ -94,12 +96,17 @@ class Plugin(ABC):
             if not isinstance(method, str) or not isinstance(entry.get("name"), str):
                 raise BusError("bad-request", f"{self.name} announced a tool whose `name` or `method` is not text.")
             names.add(name := free_name(entry["name"], names))
-            offer.add_tool(entry | {"name": name}, self._action(method))
-        await asyncio.to_thread(skills.add_to, offer, self._skill_paths, self._action)
+            offer.add_tool(entry | {"name": name}, partial(self._call, method))
+        await asyncio.to_thread(skills.add_to, offer, self._skill_paths, self._actions_of)
         return offer
 
-    def _action(self, method: str) -> Action:
-        return partial(self._call, method)
+    def _actions_of(self, announced: Json) -> dict[str, Action] | None:
+        """A plug-in's skill has no scripts: each tool names a `method`."""
+        source = Source(announced)
+        tools = () if source.scripts else Reader(source).read().tools
+        if source.scripts or any(tool.script for tool in tools):
+            return None
+        return {tool.short_name: partial(self._call, tool.method) for tool in tools if tool.method}
 
     async def _call(self, method: str, arguments: Json, exchange: Exchange) -> Any:
         answer = await self.ask(exchange.request(method, arguments), exchange)

@@ -11,8 +11,15 @@ from typing import Any, cast
 
 from aiohttp import WSMessage, WSMsgType, web
 
-from dcc_bridges.bridge import exchange as exchanges
-from dcc_bridges.bridge.exchange import MAX_ANSWER_BYTES, PATIENCE_SECS, Exchange, Json, Pending
+from dcc_bridges.bridge.exchange import (
+    MAX_ANSWER_BYTES,
+    PATIENCE_SECS,
+    Exchange,
+    Json,
+    Pending,
+    check_backlog,
+    message_in,
+)
 from dcc_bridges.daemon import settings
 from dcc_bridges.encoding import to_json
 from dcc_bridges.plugins.plugin import Hello, Options, Plugin, Scene, Tools, read
@@ -65,7 +72,7 @@ class _Connected(Plugin):
         transport = self._request.transport
         if transport is None or self._link.closed:
             raise BusError("not-ready", f"{self.name} has left, so nothing was sent.")
-        exchanges.check_backlog(self.name, transport.get_write_buffer_size())
+        check_backlog(self.name, transport.get_write_buffer_size())
         with self._pending.expecting(exchange) as answer:
             exchange.leave()
             try:
@@ -165,7 +172,7 @@ async def _converse(link: web.WebSocketResponse, request: HttpRequest, options: 
 
 
 def _message(frame: WSMessage) -> Json:
-    message = exchanges.message_in(frame.data.encode()) if frame.type == WSMsgType.TEXT else None
+    message = message_in(frame.data.encode()) if frame.type == WSMsgType.TEXT else None
     if message is None or not isinstance(message.get("type"), str):
         raise BusError("bad-request", "A message is a text frame that holds one JSON object with a `type`.")
     return message

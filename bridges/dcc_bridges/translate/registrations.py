@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
@@ -63,7 +64,8 @@ class _Registration:
 
 
 class Registrations:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, bus: Any = None) -> None:
+        self._bus = bus
         self._registry = gateway.registry
         self._own_port = int(gateway.base_url.rpartition(":")[2])
         self._known: dict[str, _Registration] = {}
@@ -79,6 +81,7 @@ class Registrations:
 
     async def _register(self, request: RegisterRequest, caller: Caller) -> Json:
         from dcc_bridges.bridge.http import HttpServer, loopback_url  # Most daemons never bridge a server.
+        from dcc_bridges.bridge.links import InsideLink, SocketLink
         from dcc_bridges.bridge.node import BridgeNode
         from dcc_bridges.translate.client import McpClient
         from dcc_bridges.translate.http import HttpTransport
@@ -100,7 +103,12 @@ class Registrations:
             else:
                 metadata = {"metadata": {URL_KEY: str(url.with_query(None))}}
                 client = McpClient(transport := HttpTransport(HttpServer(url)))
-                node = BridgeNode(instance_id, client, facts | metadata, enrolled=dict)
+                node = BridgeNode(
+                    instance_id,
+                    client,
+                    facts | metadata,
+                    open_link=partial(InsideLink, bus=self._bus) if self._bus else SocketLink,
+                )
                 known = self._known[instance_id] = _Registration(node, transport, request)
                 client.on_change = node.refresh_soon
                 try:

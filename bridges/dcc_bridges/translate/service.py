@@ -7,8 +7,10 @@ import itertools
 import logging
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 
 from dcc_bridges.bridge.exchange import Json
+from dcc_bridges.bridge.links import OpenLink
 from dcc_bridges.bridge.node import BridgeNode
 from dcc_bridges.bridge.process import own_process
 from dcc_bridges.translate.client import McpClient, Transport
@@ -22,10 +24,18 @@ MAX_PAUSE_SECS = 10
 LISTEN_AGAIN_SECS = 2
 
 
+@dataclass(frozen=True)
+class Options:
+    facts: Json  # They outrank what the server says of itself.
+    timeout_secs: float
+    open_link: OpenLink
+
+
 class _Translator:
-    def __init__(self, transport: Transport, facts: Json, timeout_secs: float) -> None:
-        self.client, self._facts, self._name = McpClient(transport), facts, transport.name
-        self.node = BridgeNode(str(uuid.uuid4()), self.client, own_process() | facts, timeout_secs, start_daemon=True)
+    def __init__(self, transport: Transport, options: Options) -> None:
+        self.client, self._facts, self._name = McpClient(transport), options.facts, transport.name
+        facts = own_process() | options.facts
+        self.node = BridgeNode(str(uuid.uuid4()), self.client, facts, options.timeout_secs, options.open_link)
         self.has_served = False
         self.client.on_change = self.node.refresh_soon
 
@@ -38,9 +48,9 @@ class _Translator:
         self.has_served = True
 
 
-async def serve_stdio(words: list[str], facts: Json, timeout_secs: float, max_restarts: float) -> None:
+async def serve_stdio(words: list[str], max_restarts: float, options: Options) -> None:
     transport, loop = StdioTransport(words), asyncio.get_running_loop()
-    translator, pause = _Translator(transport, facts, timeout_secs), 0.0
+    translator, pause = _Translator(transport, options), 0.0
 
     async def serve_child() -> None:
         await translator.announce()
@@ -73,12 +83,12 @@ async def serve_stdio(words: list[str], facts: Json, timeout_secs: float, max_re
         await transport.stop()
 
 
-async def serve_url(url: str, token: str | None, facts: Json, timeout_secs: float) -> None:
+async def serve_url(url: str, token: str | None, options: Options) -> None:
     from dcc_bridges.bridge.http import HttpServer, loopback_url  # A stdio bridge is spared aiohttp.
     from dcc_bridges.translate.http import HttpTransport
 
     transport = HttpTransport(HttpServer(loopback_url(url), token))
-    translator, was_away = _Translator(transport, facts, timeout_secs), False
+    translator, was_away = _Translator(transport, options), False
     try:
         await translator.announce()
         while True:

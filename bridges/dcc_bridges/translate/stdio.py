@@ -9,8 +9,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from dcc_bridges.bridge import exchange as exchanges
-from dcc_bridges.bridge.exchange import MAX_ANSWER_BYTES, Exchange, Json, Pending
+from dcc_bridges.bridge.exchange import MAX_ANSWER_BYTES, Exchange, Json, Pending, check_backlog, message_in, too_large
 from dcc_bridges.encoding import to_json
 from dcc_bridges.translate.child import Child
 from dcc_bus.errors import BusError
@@ -76,7 +75,7 @@ class StdioTransport:
     def _write(self, message: Json) -> None:
         if self._child is None or self._child.input.is_closing():
             raise BusError("not-ready", f"{self.name} has stopped reading its input, so nothing was sent.")
-        exchanges.check_backlog(self.name, self._child.input.get_write_buffer_size())
+        check_backlog(self.name, self._child.input.get_write_buffer_size())
         self._child.input.write(to_json(message) + b"\n")
 
     def _on_output(self, chunk: bytes) -> None:
@@ -97,10 +96,10 @@ class StdioTransport:
     def _refuse(self, named: re.Match[bytes] | None) -> None:
         """A line too long to keep is never parsed, but its id is nearly always at one end."""
         if named is not None:
-            self._pending.settle(int(named[1]), exchanges.too_large(self.name))
+            self._pending.settle(int(named[1]), too_large(self.name))
 
     def _on_line(self, line: bytes) -> None:
-        message = _message_in(line)
+        message = _json_rpc_in(line)
         if message is None:
             if self._noise < MAX_NOISE_LINES and line.strip():
                 self._noise += 1
@@ -117,10 +116,10 @@ class StdioTransport:
                     return  # It asks, and does not read.
 
 
-def _message_in(line: bytes) -> Json | None:
+def _json_rpc_in(line: bytes) -> Json | None:
     """A print with no newline ends up in front of the next message, and may have braces of its own."""
     if b'"jsonrpc"' in line:
         for start in itertools.islice(_MESSAGE_START.finditer(line), MAX_FALSE_STARTS):
-            if (message := exchanges.message_in(line[start.start() :])) is not None:
+            if (message := message_in(line[start.start() :])) is not None:
                 return message if "jsonrpc" in message else None
     return None

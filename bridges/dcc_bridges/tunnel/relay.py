@@ -9,13 +9,13 @@ import ssl
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import msgspec
 from aiohttp import web
 
+from dcc_bridges.loop import until
 from dcc_bridges.tunnel import forward, rules, tokens, websocket
 from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, MAX_HEAD_CHARS, MAX_STREAMS, PROTOCOL, Link, Registered, Request
 from dcc_bridges.tunnel.tokens import Claims, Issuer, Role
@@ -81,10 +81,7 @@ class Relay:
             log.info("Draining %d requests", self._awaited)
             for name in listeners.keys() - {"admin"}:
                 listeners[name].close()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(options.drain_secs):
-                    while self._awaited:
-                        await asyncio.sleep(0.02)
+            await until(lambda: not self._awaited, options.drain_secs)
             for tunnel in list(self._tunnels.values()):
                 tunnel.link.end("the relay stopped")
             for server in servers.values():

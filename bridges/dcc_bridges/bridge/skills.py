@@ -1,10 +1,9 @@
-"""Skills for a plug-in. They have no scripts: each tool names the plug-in's `method`."""
+"""The skills of this machine, for a far side that cannot list its own tools."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,22 +12,20 @@ from dcc_bridges.bridge.offer import Action, Offer
 from dcc_bus.errors import BusError
 from dcc_nodes.host.methods import MAX_RESOURCE_BYTES
 from dcc_skills import discovery
-from dcc_skills.manifest import Reader
 from dcc_skills.model import SkillError
-from dcc_skills.source import Source
 
 
-def add_to(offer: Offer, paths: list[str], action_for: Callable[[str], Action]) -> None:
+def add_to(offer: Offer, paths: list[str], actions_of: Callable[[Json], dict[str, Action] | None]) -> None:
+    """`actions_of` is given each skill's source, and returns None to leave that skill out. This reads the disk."""
     for folder in discovery.scan(discovery.search_paths(offer.dcc, paths, include_bundled=False)):
-        actions: dict[str, Action] = {}
-        with suppress(SkillError):  # The gateway reports it.
-            source = Source(folder.source)
-            tools = () if source.scripts else Reader(source).read().tools
-            if source.scripts or any(tool.script for tool in tools):
-                continue  # It is for a host that can run scripts.
-            actions = {tool.short_name: action_for(tool.method) for tool in tools if tool.method}
-        files: dict[str, Action] = {name: partial(_read, Path(folder.path, name)) for name in folder.source["listing"]}
-        offer.add_skill(discovery.printable(folder.path), folder.source, actions, files)
+        try:
+            actions = actions_of(folder.source)
+        except SkillError:  # The gateway lists it among the instance's problems.
+            actions = {}
+        if actions is not None:
+            names = folder.source["listing"]
+            files: dict[str, Action] = {name: partial(_read, Path(folder.path, name)) for name in names}
+            offer.add_skill(discovery.printable(folder.path), folder.source, actions, files)
 
 
 async def _read(path: Path, arguments: Json, exchange: Exchange) -> bytes:
