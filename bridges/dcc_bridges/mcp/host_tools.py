@@ -27,6 +27,7 @@ MAX_TOOLS_WITH_STUBS = 40  # Some versions of Cursor use no more. Stubs only fil
 
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _FIXED = [*DISCOVERY_TOOLS, CALL]
+_OLDER_NAMES = {"call_tool": "call", "activate_group": "activate_tool_group"}  # Served, and not listed.
 
 
 class Names:
@@ -112,6 +113,10 @@ class HostTools:
             elif name in names.tools:
                 slug = host.slug(names.tools[name].name)
             elif not host.toolset.named(name):
+                if name == "describe_tool":
+                    return await self._four_tools.call("describe", arguments, request)
+                if name in _OLDER_NAMES:
+                    return await self.call(_OLDER_NAMES[name], arguments, request)
                 raise RpcError(INVALID_PARAMS, f"There is no tool {name[:100]!r}. Find one with search_tools.")
         if name == "call":
             return await self._four_tools.call(name, arguments, request)
@@ -148,7 +153,12 @@ async def only_host(gateway: Gateway, request: Request, patience: float = 10) ->
 def _definition(tool: Tool, name: str) -> Json:
     """With no `outputSchema`: a client would then refuse the tool's errors, pictures and job handles."""
     hints = {key: tool.annotations[key] for key in _HINTS if isinstance(tool.annotations.get(key), bool)}
-    definition = {"name": name, "description": tool.description, "inputSchema": schemas.portable(tool.shown_schema)}
+    schema = schemas.portable(tool.shown_schema)
+    definition: Json = {"name": name, "description": tool.description, "inputSchema": schema}
+    if tool.execution == "async":
+        hints["deferredHint"] = True
+    if tool.timeout_hint_secs:
+        definition["_meta"] = {"dcc": {"timeout_hint_secs": tool.timeout_hint_secs}}
     return definition | {"annotations": hints} if hints else definition
 
 

@@ -12,8 +12,8 @@ from dcc_bridges.mcp.protocol import Json
 from dcc_bridges.mcp.request import Request
 from dcc_bus import artefacts
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import previews
 from dcc_nodes.gateway.calls.own_tools import GATEWAY_TOOLS
+from dcc_nodes.gateway.services import previews
 from dcc_nodes.host.results import failed
 
 MAX_TEXT_BYTES = 30_000  # Claude Code takes 25,000 tokens, and a mesh's numbers are about 1.5 bytes a token.

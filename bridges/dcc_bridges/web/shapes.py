@@ -13,9 +13,9 @@ from dcc_bus import artefacts
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway import requests
 from dcc_nodes.gateway.gateway import Gateway, Method
+from dcc_nodes.gateway.overview import brief
 from dcc_nodes.gateway.requests import Caller, CallRequest, Json, Name, SearchRequest, Selector, SkillRequest
 from dcc_nodes.gateway.services.feedback import FeedbackRequest
-from dcc_nodes.gateway.skills.overview import brief
 
 _JSON_OBJECT = {"contentMediaType": "application/json", "contentSchema": {"type": "object"}}
 _NEEDED_FOR_CALLS = ("process", "dcc", "skill_catalog", "dispatcher")

@@ -16,7 +16,6 @@ import msgspec
 from dcc_bus.errors import BusError
 from dcc_nodes import limits, masking
 from dcc_nodes.gateway.audit import blocks, kept_results
-from dcc_nodes.gateway.audit.filters import RANGE_SECS as RANGE_SECS
 from dcc_nodes.gateway.audit.filters import Filters, Page
 from dcc_nodes.gateway.audit.rows import WRITTEN, page, shown
 from dcc_nodes.gateway.record import Record
@@ -165,7 +164,7 @@ class Audit:
     async def _seal(self) -> None:
         with suppress(BusError):  # A block that is not stored is only slower to read, and is tried again with the next.
             while block := await self._store.read(blocks.next_to_seal):
-                await asyncio.shield(self._store.write(blocks.SEAL, block))
+                await self._store.write(blocks.SEAL, block)
         self._sealing = None
 
 

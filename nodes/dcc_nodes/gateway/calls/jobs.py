@@ -114,7 +114,7 @@ class Jobs:
             raise BusError("forbidden", "The token is read-only, and this would remove results.")
         whose = None if "admin" in caller.grant.rights else caller.principal
         values = time.time() - older_than_hours * 3600, (caller.instance_id or "").lower(), caller.dcc, whose
-        removed = await asyncio.shield(self._store.write(_FORGET, values))
+        removed = await self._store.write(_FORGET, values)
         return {"removed": removed, "older_than_hours": older_than_hours}
 
     def watch(self, job_id: str) -> AsyncGenerator[Json, None]:

@@ -15,7 +15,6 @@ from dcc_bus.errors import BusError
 from dcc_nodes import limits, masking
 from dcc_nodes.gateway.access.grants import OWNER
 from dcc_nodes.gateway.access.policy import Policy
-from dcc_nodes.gateway.artefacts import Artefacts
 from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.calls import arguments, planning
 from dcc_nodes.gateway.calls.dispatch import Dispatcher, stored_result
@@ -27,6 +26,7 @@ from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.record import Origin, Record, Step, parse_trace
 from dcc_nodes.gateway.requests import NO_META, Caller, CallMeta, CallRequest, Json
+from dcc_nodes.gateway.services.artefacts import Artefacts
 from dcc_nodes.gateway.store import Store
 from dcc_skills.model import Tool
 

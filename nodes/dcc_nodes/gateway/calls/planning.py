@@ -28,10 +28,6 @@ class Plan(msgspec.Struct, gc=False):
     step: Step
 
 
-def hidden(policy: Policy, host: Instance, tool: Tool) -> str | None:
-    return policy.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)
-
-
 def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy) -> Plan:
     toolset, read_only = host.toolset, tool.read_only
     assert toolset is not None
