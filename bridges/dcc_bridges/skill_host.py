@@ -1,4 +1,4 @@
-"""A real daemon and host for an author's tests, apart from those that the user works with."""
+"""A real daemon and host for an author's tests or the demo, apart from those that the user works with."""
 
 from __future__ import annotations
 
@@ -11,13 +11,21 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus.errors import BusError
 
 START_TIMEOUT_SECS = 180  # Blender's first import reads most of a gigabyte.
 
+# Comes first in both processes, so that they end even if this one is killed.
+_FOLLOW = """\
+import os, psutil, threading
+def follow(parent=psutil.Process({pid})):
+    parent.wait()
+    os._exit(1)
+threading.Thread(target=follow, daemon=True).start()
+"""
 _DAEMON = "from dcc_bridges.cli.server import main; main()"
 _HOST = """\
 import sys
@@ -42,8 +50,11 @@ class SkillHost:
 
 
 @contextmanager
-def running(paths: Iterable[str | os.PathLike[str]], app: str) -> Iterator[SkillHost]:
-    """Raise `BusError` if a path is no folder, or a skill cannot be read whole."""
+def running(paths: Iterable[str | os.PathLike[str]], app: str, output: IO[bytes] | None = None) -> Iterator[SkillHost]:
+    """Raise `BusError` if a path is no folder, or a skill cannot be read whole.
+
+    Without `output` the processes print where this one does, so pytest shows that with a failure.
+    """
     roots = [os.path.abspath(path) for path in paths]
     for root in roots:
         if not os.path.isdir(root):
@@ -53,15 +64,16 @@ def running(paths: Iterable[str | os.PathLike[str]], app: str) -> Iterator[Skill
         env = {name: value for name, value in os.environ.items() if not name.startswith("DCC_MCP_")}
         env |= {"DCC_MCP_HOME": str(home), "DCC_MCP_GATEWAY_PORT": "0", "DCC_MCP_DISABLE_DEFAULT_SKILL_PATHS": "1"}
 
-        def start(what: str, arguments: list[str], probe: Callable[[], Any]) -> Any:
-            # Its output is inherited, so pytest shows it with a failure.
-            process = subprocess.Popen([sys.executable, "-c", *arguments], env=env, stdin=subprocess.DEVNULL)
+        def start(what: str, code: str, arguments: list[str], probe: Callable[[], Any]) -> Any:
+            command = [sys.executable, "-P", "-c", _FOLLOW.format(pid=os.getpid()) + code, *arguments]
+            process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
             cleanup.callback(_end, process)
             return _wait_for(what, process, probe)
 
         endpoint = start(
             "daemon",
-            [_DAEMON, "gateway", "--gateway-persist"],
+            _DAEMON,
+            ["gateway", "--gateway-persist"],
             lambda: json.loads((home / "daemon" / "endpoint.json").read_bytes()),
         )
         gateway = GatewayClient(endpoint["url"], endpoint["token"])
@@ -69,7 +81,7 @@ def running(paths: Iterable[str | os.PathLike[str]], app: str) -> Iterator[Skill
         def ready() -> list[dict[str, Any]]:
             return [row for row in gateway.request("GET", "/v1/instances")["instances"] if row["dispatch"]["ready"]]
 
-        [row] = start(f"{app} host", [_HOST, app, *roots], ready)
+        [row] = start(f"{app} host", _HOST, [app, *roots], ready)
         if row["skill_problems"]:
             raise BusError("bad-request", "A skill cannot be read:\n" + "\n".join(row["skill_problems"]))
         yield SkillHost(gateway)
@@ -84,7 +96,8 @@ def _wait_for(what: str, process: subprocess.Popen[bytes], probe: Callable[[], A
         if time.monotonic() > deadline:
             raise BusError("timeout", f"The {what} was not ready after {START_TIMEOUT_SECS} s.")
         time.sleep(0.02)
-    raise BusError("not-ready", f"The {what} exited with status {process.returncode}. Its output says why.")
+    message = f"The {what} exited with status {process.returncode}. Its output says why."
+    raise BusError("not-ready", message, process=what, status=process.returncode)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -31,6 +31,8 @@ class SkillError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """Something that an agent can call."""
+
     name: str  # As called: `<skill>__<tool>`.
     short_name: str  # As its author wrote it.
     skill: str
@@ -43,6 +45,7 @@ class Tool:
     program: Literal["main", "file"] | None = None  # What starts a program that has to run in the host.
     served_by: str | None = None  # The gateway's service that answers in the host's place.
     method: str | None = None  # What a bridge calls in a plug-in, in place of a script.
+    guard: Literal["added", "own"] | None = None  # A pack's tool that must be allowed to overwrite: by whose argument.
     execution: Literal["sync", "async"] = "sync"
     affinity: Literal["main", "any"] = "main"
     timeout_hint_secs: float | None = None
@@ -72,6 +75,8 @@ class Tool:
 
 @dataclass(frozen=True)
 class Group:
+    """Tools of a skill that are listed together, or not at all."""
+
     name: str
     description: str = ""
     default_active: bool = False
@@ -79,6 +84,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Prompt:
+    """An MCP prompt."""
+
     name: str
     description: str
     arguments: tuple[dict[str, Any], ...]  # Each has `name`, `description` and `required`, and may have `choices`.
@@ -88,6 +95,8 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Resource:
+    """An MCP resource."""
+
     uri: str  # With `{variables}` it is a template, and they are its tool's arguments.
     name: str
     description: str
@@ -108,6 +117,8 @@ class Requirement:
 
 @dataclass(frozen=True, eq=False)
 class Skill:
+    """What a folder with a SKILL.md offers, or a node in code."""
+
     name: str
     description: str
     tools: tuple[Tool, ...] = ()

@@ -1,15 +1,18 @@
 """The examples of docs/skills.md and of the shipped agent skill, run as they are written."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 import sys
 
+import psutil
 import pytest
 
 from dcc_bridges.skill_host import running
 from dcc_bus.errors import BusError
-from harness import ROOT
+from harness import ROOT, is_gone, wait_for
 
 GUIDE = (ROOT / "docs/skills.md").read_text(encoding="utf-8")
 AGENT_SKILL = (ROOT / "skills/dcc_skills/library/any/dcc-mcp-cli/SKILL.md").read_text(encoding="utf-8")
@@ -75,3 +78,14 @@ def test_the_agent_skill_s_commands_work_in_blender_and_its_review_gets_the_stat
     stats = json.loads(re.search("<stats>(.*)</stats>", text, re.DOTALL)[1])
     assert stats["total_calls"] == 5 and "<task>Blocked out three props</task>" in text
     assert {"total_calls", "top_errors", "top_tools", "latency_ms", "stats_coverage"} <= stats.keys()
+
+
+def test_a_killed_test_run_leaves_no_daemon_or_host(tmp_path):
+    code = "from dcc_bridges.skill_host import running\nwith running([], 'python'): print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as run:
+        run.stdout.readline()
+        children = psutil.Process(run.pid).children()
+        run.kill()
+    assert len(children) == 2
+    wait_for(lambda: all(is_gone(child.pid) for child in children))

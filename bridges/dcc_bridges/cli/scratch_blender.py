@@ -3,23 +3,16 @@
 import importlib.util
 import os
 import signal
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dcc_bridges.daemon import control
+from dcc_bridges import skill_host
 from dcc_bridges.setup.blender_libraries import start_failure
 from dcc_bridges.web.client import GatewayClient
-from dcc_bus import launch
 from dcc_bus.errors import BusError
-
-HOST_CODE = "import bpy, dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
-START_TIMEOUT_SECS = 180  # The first import reads most of a gigabyte.
-
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -39,26 +32,21 @@ def require_bpy() -> None:
 
 @contextmanager
 def scratch_blender() -> Iterator[GatewayClient]:
-    """Give a client for the daemon, once Blender is ready. This process's environment then points at them."""
+    """Give a client for the daemon, once Blender is ready."""
     interrupt_once()
     with ExitStack() as cleanup:
         try:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dcc-demo-")))
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dcc-demo-"))
             _isolate(folder)
-            cleanup.callback(control.stop)  # Blender starts another daemon if the first one dies.
-            daemon = launch.spawn_daemon({})
-            cleanup.callback(_end, daemon)
-            log = folder / "blender.log"
-            with log.open("wb") as output:
-                blender = subprocess.Popen(
-                    [sys.executable, "-c", HOST_CODE],
-                    cwd=folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                )
-            cleanup.callback(_end, blender)
-            yield _when_ready(daemon, blender, log)
+            log = Path(folder, "output.log")
+            try:
+                host = cleanup.enter_context(skill_host.running([], "blender", cleanup.enter_context(log.open("ab"))))
+            except BusError as error:
+                output = log.read_text(encoding="utf-8", errors="replace")
+                if error.details.get("process") == "blender host":
+                    raise start_failure(error.details["status"], output) from None
+                raise BusError(error.kind, f"{error.message}\n{output.strip()[-2000:]}") from None
+            yield host.gateway
         finally:
             ignore_signals()
 
@@ -79,29 +67,8 @@ def ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _isolate(folder: Path) -> None:
-    for name in [name for name in os.environ if name.startswith(("DCC_MCP_", "BLENDER_USER_"))]:
+def _isolate(folder: str) -> None:
+    """Blender neither reads the user's preferences nor leaves files behind."""
+    for name in [name for name in os.environ if name.startswith("BLENDER_USER_")]:
         del os.environ[name]
-    os.environ.update(DCC_MCP_HOME=str(folder), DCC_MCP_GATEWAY_PORT="0")
-    scratch = ("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "BLENDER_USER_RESOURCES")
-    os.environ.update(dict.fromkeys(scratch, str(folder)))
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    process.wait()
-
-
-def _when_ready(daemon: "subprocess.Popen[bytes]", blender: "subprocess.Popen[bytes]", log: Path) -> GatewayClient:
-    deadline = time.monotonic() + START_TIMEOUT_SECS
-    while time.monotonic() < deadline:
-        if blender.poll() is not None:
-            raise start_failure(blender.returncode, log.read_text(encoding="utf-8", errors="replace"))
-        if launch.running_endpoint():
-            gateway = GatewayClient.local(start=False)
-            if gateway.request("GET", "/v1/readyz")["ready_instance_count"]:
-                return gateway
-        elif daemon.poll():
-            raise launch.start_failure()
-        time.sleep(0.05)
-    raise BusError("timeout", f"Blender was not ready after {START_TIMEOUT_SECS} s.")
+    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "BLENDER_USER_RESOURCES"), folder))
