@@ -258,8 +258,8 @@ def test_a_packs_tool_cannot_discard_an_artists_work(blender, tmp_path):
     try:
         assert stack.post("/v1/reload_skills", {})[0] == 200
         blender.by_hand("scene.objects['Cube'].location.x = 3", step="Move")
-        status, answer = blender.host.post(name)
-        assert status == (403 if blender.windowed else 200), answer
+        assert "discard_unsaved" in blender.refusal(name)
+        assert blender.host.call(name, discard_unsaved=True) == "ran"
         blender.by_hand(f"bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / 'kept.blend')!r})")
         assert blender.host.call(name) == "ran"
     finally:
@@ -282,3 +282,9 @@ dcc_mcp_core.attach().serve_forever()
         host = stack.start_script(start, DCC_MCP_BLENDER_DISABLE_EXECUTE_PYTHON=switch)
         assert host.call("open_scene", path=str(path), discard_unsaved=True)["success"]
         assert ran.exists() == (switch == "0")
+
+
+def test_a_scripts_change_to_an_add_ons_setting_is_unsaved_work(blender):
+    blender.call("new_scene", discard_unsaved=True)
+    blender.by_hand("scene.cycles.samples = 9")
+    assert "discard_unsaved" in blender.refusal("new_scene")

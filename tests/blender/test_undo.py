@@ -16,6 +16,7 @@ UNRECORDED_EDITS = {
     "transform": ("objects['Cube'].location.x = 5", "objects['Cube'].location.x == 5"),
     "custom property": ("objects['Cube']['rig'] = {'ik': [1, 2]}", "'rig' in objects['Cube']"),
     "node property": (f"{NODE}['note'] = 1", f"'note' in {NODE}"),
+    "add-on setting": ("scene.cycles.samples = 9", "scene.cycles.samples == 9"),
     "unused material": ("bpy.data.materials.new('Spare')", "'Spare' in bpy.data.materials"),
 }
 
@@ -124,6 +125,23 @@ def test_undo_refuses_to_lose_what_a_script_painted_on_the_agents_image(blender)
     blender.script("bpy.data.images.new('Mask', 2, 2)")
     blender.by_hand("bpy.data.images['Mask'].pixels[0] = 1")
     assert "without an undo step" in blender.refusal("undo")
+
+
+@pytest.mark.everywhere
+def test_undo_refuses_to_lose_a_scripts_note_on_a_video_strip(blender):
+    strips = "strips = getattr(scene.sequence_editor_create(), 'strips' if bpy.app.version > (4, 4) else 'sequences')"
+    blender.by_hand(f"{strips}; strips.new_meta('Cut', 1, 1)", "Add Strip")
+    blender.call(SPHERE)
+    blender.by_hand(f"{strips}; strips['Cut']['note'] = 1")
+    assert "without an undo step" in blender.refusal("undo")
+
+
+@pytest.mark.everywhere
+def test_reading_an_add_ons_settings_is_no_edit(blender):
+    blender.call(SPHERE)
+    blender.read("[each.cycles.bl_rna.name for each in (scene, scene.world, *objects, *bpy.data.materials)]")
+    blender.call("undo")
+    assert blender.added() == set()
 
 
 def test_undo_refuses_to_lose_a_scripts_input_to_geometry_nodes(blender):

@@ -97,6 +97,28 @@ def test_tools_have_their_effect(blender, skill, tmp_path):
         assert holds(check) is True
 
 
+@pytest.mark.parametrize(("tool", "name"), [("export_obj", "taken.obj"), ("save_blend", "taken.blend")])
+def test_a_file_is_replaced_only_when_told_to(blender, tmp_path, tool, name):
+    run(blender, "bpy.ops.wm.read_homefile()")
+    file, tool = tmp_path / name, f"blender_geometry__{tool}"
+    file.write_bytes(b"Yesterday's work")
+    assert blender.call(tool, path=str(file))["error"] == "file_exists"
+    assert file.read_bytes() == b"Yesterday's work"
+    assert blender.call(tool, path=str(file), overwrite=True)["success"]
+    assert file.read_bytes() != b"Yesterday's work"
+
+
+def test_the_open_file_and_its_folder_are_guarded_too(blender, tmp_path):
+    run(blender, "bpy.ops.wm.read_homefile()")
+    assert blender.call("blender_scene__save_scene", filepath=str(tmp_path / "shot.blend"))["success"]
+    assert blender.call("blender_scene__save_scene")["error"] == "file_exists"
+    assert blender.call("blender_scene__save_scene", filepath="//shot.blend")["error"] == "file_exists"
+    run(blender, "cube.location.x = 3")
+    assert blender.call("blender_scene__new_scene")["error"] == "unsaved_work"
+    assert blender.call("blender_scene__save_scene", overwrite=True)["success"]
+    assert blender.call("blender_scene__new_scene")["success"]
+
+
 def test_a_short_name_runs_what_it_ran_without_the_pack(blender):
     status, answer = blender.stack.post("/v1/call", {"tool_slug": "create_sphere", "arguments": {"radius": 2}})
     assert status == 200 and answer["slug"].endswith("blender_primitives__create_sphere"), answer

@@ -87,9 +87,6 @@ class Application:
         """Return the file that the application means by this path."""
         return os.path.expanduser(os.path.expandvars(path))
 
-    def check_tool(self, name: str, folder: str) -> None:
-        """Raise `BusError` for a tool of this skill folder that must not start now."""
-
     def needs_turn(self) -> bool:
         """Whether the event loop must run before another tool does."""
         return False

@@ -6,15 +6,10 @@ from typing import Any, Callable
 
 import bpy
 
-from dcc_bus.errors import BusError
 from dcc_nodes.host import blender_watch
-from dcc_nodes.host.application import Application
+from dcc_nodes.host.application import Application, one_document
 from dcc_nodes.host.blender_changes import Recording
 from dcc_nodes.host.blender_undo import BlenderUndo
-from dcc_skills import packs
-
-# The published pack's tools of these names never ask.
-_REPLACE_THE_SCENE = ("blender_scene__new_scene", "blender_scene__open_scene")
 
 
 class Blender(Application):
@@ -33,7 +28,7 @@ class Blender(Application):
         self._frame_changes += frame != self._frame
         self._frame = frame
         revision = blender_watch.updates.count + self._frame_changes
-        return {"scene": path or None, "documents": [path] if path else [], "revision": revision}
+        return {**one_document(path), "revision": revision}
 
     def record_changes(self) -> Callable[[], dict[str, Any]]:
         return Recording().finish
@@ -43,11 +38,6 @@ class Blender(Application):
 
     def expand_path(self, path: str) -> str:
         return str(bpy.path.abspath(super().expand_path(path)))
-
-    def check_tool(self, name: str, folder: str) -> None:
-        is_risky = name in _REPLACE_THE_SCENE and not bpy.app.background and folder in packs.roots(self.name)
-        if is_risky and self.has_unsaved_work():
-            raise BusError("policy-denied", "This pack's tool would discard unsaved work. Save it, or ask the artist.")
 
     def needs_turn(self) -> bool:
         return not bpy.app.background and not bpy.context.window  # Opening a file clears it, and operators need it.

@@ -7,6 +7,7 @@ evaluated to tell. That can take far longer than the edit, so a tool may `note` 
 from __future__ import annotations
 
 import operator
+from itertools import chain, compress
 from typing import Any, Iterable, List, Tuple
 
 import bpy
@@ -51,8 +52,9 @@ class Recording:
             touched.update(map(id, self._updated))
             touched.update(fact[0] for fact in (set(facts) ^ set(self._facts) if facts != self._facts else ()))
         changes: dict[str, dict[str, list[str]]] = {}
-        for kind, before, after in zip(_KINDS, self._before, listing):
-            if before != after or (touched and before and not touched.isdisjoint(map(id, map(_block, before)))):
+        is_in_use = map(any, zip(self._before, listing))
+        for kind, before, after in compress(zip(_KINDS, self._before, listing), is_in_use):
+            if before != after or (touched and not touched.isdisjoint(_ids(before))):
                 for heading, names in _differences(before, after, touched).items():
                     if names:
                         changes.setdefault(heading, {})[kind] = bounded(names)
@@ -63,9 +65,10 @@ class Recording:
         is_alone = self.work is not None and self.work.method == "run"  # A step begins with an evaluation.
         if not is_alone or self._began != (blender_watch.updates.count, bpy.context.view_layer):
             return False
-        return bpy.context.view_layer.depsgraph is not None and all(
-            before == after or set(map(id, map(_block, before))).issubset(map(id, map(_block, after)))
-            for before, after in zip(self._before, listing)
+        if bpy.context.view_layer.depsgraph is None:
+            return False
+        return listing == self._before or all(
+            before == after or set(_ids(before)).issubset(_ids(after)) for before, after in zip(self._before, listing)
         )
 
     def _read_updates(self, graph: Any) -> None:
@@ -122,13 +125,17 @@ def _current() -> Recording | None:
     return latest if latest is not None and latest.work is context.current.get() else None
 
 
+def _ids(blocks: Blocks) -> Iterable[int]:
+    return map(id, map(_block, blocks))
+
+
 def _listing() -> list[Blocks]:
     return list(map(_items, _collections(bpy.data)))
 
 
 def _unreported(listing: list[Blocks]) -> list[tuple[Any, ...]]:
     """Return facts on which the graph is silent or unclear. Each starts with the `id` of its data-block."""
-    properties = blender_watch.custom_properties([block for blocks in listing for _, block in blocks])
+    properties = blender_watch.stored_properties(list(map(_block, chain.from_iterable(listing))))
     facts: list[tuple[Any, ...]] = [(id(block), key, value) for block, key, value in properties]
     facts += [(id(obj), obj.hide_render, obj.hide_viewport) for _, obj in listing[_OBJECTS]]
     facts += [(id(each), each.hide_render, each.hide_viewport, len(each.objects)) for _, each in listing[_COLLECTIONS]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import operator
 from contextlib import contextmanager
+from itertools import chain, compress
 from typing import Any, Callable, Iterator
 
 import bpy
@@ -19,7 +20,11 @@ KINDS = [
 ]
 # A Geometry Nodes modifier's inputs. Later Blenders have them as ordinary properties.
 _INPUTS_ARE_PROPERTIES = "properties" not in bpy.types.NodesModifier.bl_rna.properties
-_collections = operator.attrgetter(*KINDS)
+_SETTINGS_ARE_APART = bpy.app.version >= (5, 0)
+_STRIPS = "strips_all" if bpy.app.version >= (4, 4) else "sequences_all"
+# Each edit goes through the whole file several times, so the loops over it are left to C.
+_collections, _values = operator.attrgetter(*KINDS), bpy.types.bpy_prop_collection.values
+_keys, _settings = bpy.types.bpy_struct.keys, operator.methodcaller("bl_system_properties_get")
 _listening: list[tuple[list[Any], Callable[..., None]]] = []
 
 
@@ -152,46 +157,70 @@ for _handler in (_on_update, _on_load, _before_save, _on_save):
     bpy.app.handlers.persistent(_handler)
 
 
+def data_blocks() -> list[Any]:
+    return list(chain.from_iterable(map(_values, _collections(bpy.data))))
+
+
 def _read_unreported() -> list[Any]:
-    """Return the data whose changes the dependency graph does not report: custom properties, texts and paint."""
-    data = bpy.data
-    blocks = [block for collection in _collections(data) for block in collection.values()]
-    blocks += [layer for scene in data.scenes for layer in scene.view_layers]
-    owners = (*data.materials, *data.worlds, *data.lights, *data.scenes)
-    trees = [*data.node_groups, *filter(None, (getattr(owner, "node_tree", None) for owner in owners))]
-    blocks += [part for tree in trees for part in (tree, *tree.nodes)]
-    if data.armatures:
-        blocks += [bone for armature in data.armatures for bone in armature.bones]
+    """Return the data whose changes the dependency graph does not report: stored properties, texts and paint."""
+    data, blocks = bpy.data, data_blocks()
+    scenes, groups, armatures = data.scenes.values(), data.node_groups.values(), data.armatures.values()
+    for scene in scenes:
+        blocks += scene.view_layers.values()
+        if scene.sequence_editor:
+            blocks += getattr(scene.sequence_editor, _STRIPS).values()
+    owners = data.materials.values() + data.worlds.values() + data.lights.values() + scenes
+    for tree in filter(None, groups + [getattr(owner, "node_tree", None) for owner in owners]):
+        blocks += tree, *tree.nodes.values()
+    if armatures:
+        blocks += [bone for armature in armatures for bone in armature.bones]
         blocks += [bone for rig in data.objects if rig.pose for bone in rig.pose.bones]
-    if data.node_groups and _INPUTS_ARE_PROPERTIES:
+    if groups and _INPUTS_ARE_PROPERTIES:
         blocks += [modifier for obj in data.objects for modifier in obj.modifiers if modifier.type == "NODES"]
-    properties = [(block.name, key, value) for block, key, value in custom_properties(blocks)]
-    return [len(blocks), properties, [text.as_string() for text in data.texts], _painted()]
+    properties = [(block.name, key, value) for block, key, value in stored_properties(blocks)]
+    return [len(blocks), properties, [text.as_string() for text in data.texts.values()], _painted()]
 
 
 def _painted() -> list[str]:
     """Name the images whose pixels are only in memory. An undo keeps those, unless it takes the image away."""
-    return [image.name for image in bpy.data.images if image.is_dirty and image.type in ("IMAGE", "UV_TEST")]
+    return [image.name for image in bpy.data.images.values() if image.is_dirty and image.type in ("IMAGE", "UV_TEST")]
 
 
-def custom_properties(blocks: list[Any]) -> list[tuple[Any, str, str]]:
-    return [
-        (block, key, _plain(block[key]))
-        for block in blocks
-        for key in block.keys()  # noqa: SIM118 (a data-block is not iterable)
-        if not is_add_on_setting(block, key)
-    ]
+def stored_properties(blocks: list[Any]) -> list[tuple[Any, str, str]]:
+    """Return the custom properties of these blocks, and add-ons' settings in them, such as those of Cycles."""
+    stores = [(block, block) for block in compress(blocks, map(_keys, blocks))]
+    if _SETTINGS_ARE_APART:
+        stores += filter(operator.itemgetter(1), zip(blocks, map(_settings, blocks)))
+    found = []
+    for block, store in stores:
+        for key in store.keys():  # noqa: SIM118 (a data-block is not iterable)
+            value = _plain(store[key])
+            text = repr(value)
+            if ("{}" in text or "[]" in text) and (store is not block or is_add_on_setting(block, key)):
+                text = repr(_without_empty_groups(value))
+                if text in ("{}", "[]"):
+                    continue
+            found.append((block, key, text))
+    return found
 
 
 def is_add_on_setting(block: Any, key: str) -> bool:
-    """These are stored among the custom properties, as soon as they are read."""
+    """Before Blender 5, these are stored among the custom properties."""
     return bool(getattr(block.bl_rna.properties.get(key), "is_runtime", False))
 
 
-def _plain(value: Any) -> str:
+def _without_empty_groups(value: Any) -> Any:
+    """Merely reading a group or a list of an add-on's settings stores an empty one."""
+    if isinstance(value, dict):
+        members = {key: _without_empty_groups(member) for key, member in value.items()}
+        return {key: member for key, member in members.items() if member not in ({}, [])}
+    return list(map(_without_empty_groups, value)) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, (str, int, float)):
-        return repr(value)
+        return value
     for convert in ("to_dict", "to_list"):
         if hasattr(value, convert):
-            return repr(getattr(value, convert)())
-    return repr([_plain(item) for item in value] if isinstance(value, list) else value)
+            return getattr(value, convert)()
+    return list(map(_plain, value)) if isinstance(value, list) else value

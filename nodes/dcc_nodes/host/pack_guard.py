@@ -2,6 +2,7 @@
 
 They were written without that promise. Only their names and their arguments' names tell what they do, so the gateway
 gives each such tool the argument that a shipped tool would have, and the host checks it and takes it off again.
+A tool that has its own `overwrite` is trusted with it, but the default becomes false.
 """
 
 from __future__ import annotations
@@ -13,11 +14,10 @@ import re
 from typing import TYPE_CHECKING, Any, Callable, Iterable
 from weakref import WeakKeyDictionary
 
-from dcc_nodes.host.application import Application
 from dcc_nodes.host.results import Envelope, skill_error
-from dcc_nodes.host.scripts import public
 
 if TYPE_CHECKING:
+    from dcc_nodes.host.application import Application
     from dcc_nodes.host.methods import Runner
     from dcc_skills.model import Skill, Tool
 
@@ -42,16 +42,22 @@ def guarded(skill: Skill) -> Skill:
 
 def runner(application: Application, call: dict[str, Any], unguarded: Callable[[dict[str, Any]], Runner]) -> Runner:
     """Return what runs a guarded call, or gives its refusal. `unguarded` returns what runs any other."""
-    name, arguments = call["tool"].rpartition("__")[2], public(call["arguments"])
+    name = call["tool"].rpartition("__")[2]
     permission = _permission(name)
-    if call["guard"] == "own":
-        arguments.setdefault(permission, False)
-    is_checked = call["guard"] == "added" and arguments.pop(permission, False) is not True
-    run = unguarded({**call, "guard": None, "arguments": arguments})
 
-    def check_and_run(_: dict[str, Any]) -> Any:  # Only now, since a batch's earlier calls may have made unsaved work.
-        refuse = _file_refusal if permission == "overwrite" else _scene_refusal
-        return (is_checked and refuse(application, name, arguments)) or run(arguments)
+    def passed_on(arguments: dict[str, Any]) -> dict[str, Any]:
+        if call["guard"] == "own":
+            return {permission: False, **arguments}
+        return {key: value for key, value in arguments.items() if key != permission}
+
+    run = unguarded({**call, "guard": None, "arguments": passed_on(call["arguments"])})
+
+    def check_and_run(arguments: dict[str, Any]) -> Any:  # Only now: a batch's earlier calls may have changed things.
+        refusal = None
+        if call["guard"] == "added" and arguments.get(permission) is not True:
+            is_file = permission == "overwrite"
+            refusal = _file_refusal(application, name, arguments) if is_file else _scene_refusal(application)
+        return refusal or run(passed_on(arguments))
 
     return check_and_run
 
@@ -76,7 +82,7 @@ def _with_permission(tool: Tool) -> Tool:
         is_risky = "force" not in known
     else:  # Some exporters call themselves read-only.
         is_risky = bool(_outputs(name, known) and (_WRITES.match(name) or not tool.read_only))
-    if not is_risky:
+    if not is_risky or tool.script is None:  # A plug-in's method runs where no host can look.
         return tool
     rule = {"type": "boolean", "description": _PERMISSIONS[permission], **(own or {}), "default": False}
 
@@ -91,7 +97,7 @@ def _with_permission(tool: Tool) -> Tool:
     )
 
 
-def _scene_refusal(application: Application, *_: object) -> Envelope | None:
+def _scene_refusal(application: Application) -> Envelope | None:
     if not application.has_unsaved_work():
         return None
     message = "The open file may have unsaved work, which would be lost. Save it, or pass `discard_unsaved: true`."

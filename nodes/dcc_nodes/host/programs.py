@@ -45,9 +45,8 @@ _INTERPRETERS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     ".vbs": (("cscript",), ("//Nologo",)),
 }
 _FLAG_NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII)
-_CMD_SYNTAX = re.compile(
-    r'["%!^&|<>\r\n]'
-)  # No quoting keeps these from cmd, which reads a batch file's arguments twice.
+# No quoting keeps these from cmd, which reads a batch file's arguments twice.
+_CMD_SYNTAX = re.compile(r'["%!^&|<>\r\n]')
 _PLAIN_PYTHON = re.compile(r"python|pypy|mayapy|hython|3dsmaxpy", re.IGNORECASE)
 # Our packages go last on the path, so that they hide nothing of another interpreter's.
 _RUN_PYTHON = """import os, runpy, sys

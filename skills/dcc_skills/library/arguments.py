@@ -16,6 +16,6 @@ def given(**values: Any) -> dict[str, Any]:
 
 
 def page(key: str, items: Sequence[Any], offset: int, limit: int, show: Callable[[Any], Any]) -> dict[str, Any]:
-    end = int(offset + limit)
-    listed = [show(items[index]) for index in range(int(offset), min(end, len(items)))]
+    end = offset + limit
+    listed = [show(items[index]) for index in range(offset, min(end, len(items)))]
     return {key: listed, "total": len(items), "next_offset": end if end < len(items) else None}

@@ -17,11 +17,14 @@ class Refusal(Exception):
 
 
 def tool(main: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `skill_entry`, and a `Refusal` becomes an error without a traceback."""
+    """Like `skill_entry`, and a `Refusal` becomes an error without a traceback. An `int` parameter gets an int."""
 
     @skill_entry
     @functools.wraps(main)
     def entry(**arguments: Any) -> Any:
+        for name, value in arguments.items():
+            if isinstance(value, float) and main.__annotations__.get(name) in (int, "int", "int | None"):
+                arguments[name] = int(value)  # To JSON Schema, 8.0 is an integer.
         try:
             return main(**arguments)
         except Refusal as refusal:

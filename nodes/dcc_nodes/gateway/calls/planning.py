@@ -73,6 +73,8 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
     }
     if policy.disabled_scripts or host.hello.disabled_scripts:
         params["scripts_off"] = True
+    if tool.guard:
+        params["guard"] = tool.guard
     if not tool.in_process:
         params |= {"subprocess": True, "instance_id": host.id}
     elif tool.program:

@@ -15,8 +15,8 @@ from typing import Any, Callable, Iterable, Sequence
 import bpy
 from mathutils import Euler, Quaternion, Vector
 
-from dcc_mcp_core.skill import skill_entry
 from dcc_nodes.host import blender_changes
+from dcc_skills.library import refusal
 from dcc_skills.library.arguments import given, page  # noqa: F401 (for the tools)
 from dcc_skills.library.refusal import Refusal
 
@@ -24,19 +24,16 @@ ORIGIN = (0, 0, 0)
 
 
 def tool(main: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `skill_entry`, and a `Refusal` becomes an error without a traceback. It vouches for what changed."""
+    """Like `refusal.tool`, and it vouches for what changed."""
 
-    @skill_entry
+    @refusal.tool
     @functools.wraps(main)
     def entry(**arguments: Any) -> Any:
-        for name, value in arguments.items():
-            if isinstance(value, float) and main.__annotations__.get(name, "").startswith("int"):
-                arguments[name] = int(value)  # To JSON Schema, 8.0 is an integer.
         try:
             result = main(**arguments)
-        except Refusal as refusal:
+        except Refusal:
             blender_changes.vouch(refused=True)
-            return refusal.envelope
+            raise
         blender_changes.vouch()
         return result
 
@@ -146,11 +143,14 @@ def frame_range(start: int | None, end: int | None) -> range:
     return range(start, end + 1)
 
 
-def add_object(name: str, data: bpy.types.ID | None, location: Sequence[float], rotation: Any) -> bpy.types.Object:
+def add_object(
+    name: str, data: bpy.types.ID | None, location: Sequence[float], rotation: Euler | Quaternion | None = None
+) -> bpy.types.Object:
     """Put a new object in the scene's own collection, since the active one may be hidden or linked."""
     obj = bpy.data.objects.new(name, data)
     obj.location = location
-    set_rotation(obj, rotation)
+    if rotation is not None:
+        set_rotation(obj, rotation)
     bpy.context.scene.collection.objects.link(obj)
     return obj
 

@@ -8,7 +8,7 @@ from typing import Any, Iterator, Sequence
 import bpy
 
 from dcc_nodes.host.blender_undo import in_a_window
-from dcc_nodes.host.blender_watch import KINDS
+from dcc_nodes.host.blender_watch import data_blocks
 from dcc_skills.library.blender.common import Refusal, curves_of
 
 
@@ -80,7 +80,7 @@ def keeping_the_pose() -> Iterator[None]:
     scene, values = bpy.context.scene, []
     frame = scene.frame_current, scene.frame_subframe
     bpy.context.view_layer.update()
-    for block in (block for kind in KINDS for block in getattr(bpy.data, kind)):
+    for block in data_blocks():
         for path in {curve.data_path for curve in curves_of(block)}:
             with suppress(ValueError, AttributeError):  # A curve can outlive its property.
                 values.append((block, path, _value(block, path)))

@@ -28,5 +28,5 @@ def commit_of(repo_path: str, ref: str) -> str:
 
 def log(repo_path: str, span: str, limit: int, *options: str) -> list[dict[str, str]]:
     form = "--format=%H%x00%aN%x00%aI%x00%s"
-    fields = git(repo_path, "log", "-z", form, f"--max-count={int(limit)}", *options, span, "--").split("\0")
+    fields = git(repo_path, "log", "-z", form, f"--max-count={limit}", *options, span, "--").split("\0")
     return [dict(zip(("commit", "author", "date", "subject"), row)) for row in zip(*[iter(fields)] * 4)]

@@ -23,7 +23,7 @@ _MARKUP = re.compile(r"[\\`*_<\[\]&#]")
 def main(repo_path: str, from_ref: str | None = None, to_ref: str = "HEAD", limit: int = 200) -> dict[str, Any]:
     span = "..".join(commit_of(repo_path, ref) for ref in (from_ref, to_ref) if ref)
     found = log(repo_path, span, limit + 1, "--no-merges")
-    commits = found[: int(limit)]
+    commits = found[:limit]
     sections: dict[str, list[str]] = {heading: [] for heading in (*_HEADINGS.values(), "Other changes")}
     for each in commits:
         kind = _CONVENTIONAL.match(each["subject"])

@@ -42,7 +42,7 @@ def _save(image: Image.Image, draft: str) -> dict[str, Any]:
 def resize(source: str, draft: str, width: int | None, height: int | None, fit: str) -> dict[str, Any]:
     image = _open(source)
     if width and height and fit != "contain":
-        size = int(width), int(height)
+        size = width, height
     else:
         factor = min(wanted / side for wanted, side in zip((width, height), image.size) if wanted)
         size = max(1, round(image.width * factor)), max(1, round(image.height * factor))
@@ -55,7 +55,7 @@ def resize(source: str, draft: str, width: int | None, height: int | None, fit: 
 def composite(base: str, overlay: str, draft: str, x: int, y: int, opacity: float, blend: str) -> dict[str, Any]:
     original = _eight_bit(_open(base))
     under, over = original.convert("RGBA"), Image.new("RGBA", original.size)
-    over.paste(_eight_bit(_open(overlay)).convert("RGBA"), (int(x), int(y)))
+    over.paste(_eight_bit(_open(overlay)).convert("RGBA"), (x, y))
     alpha = over.getchannel("A").point(lambda value: round(value * opacity))
     if blend in _BLENDS:  # Where the base is clear there is nothing to blend with.
         over = Image.composite(_BLENDS[blend](under, over), over, under.getchannel("A"))

@@ -47,8 +47,8 @@ def main(
             raise too_many
         check_cancelled()
         folder.mkdir(exist_ok=True)
-        numbers = range(int(start_number), int(start_number) + len(made))
-        frames = [folder / f"{prefix}{number:0{int(padding)}d}.{format}" for number in numbers]
+        numbers = range(start_number, start_number + len(made))
+        frames = [folder / f"{prefix}{number:0{padding}d}.{format}" for number in numbers]
         for draft, frame in zip(made, frames):
             publish(draft, frame, overwrite)
             if frame not in before:

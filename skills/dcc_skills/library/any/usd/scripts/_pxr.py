@@ -35,8 +35,8 @@ def _settings(stage: Usd.Stage) -> dict[str, Any]:
 
 
 def _page(items: list[Any], offset: int, limit: int) -> tuple[list[Any], dict[str, Any]]:
-    end = int(offset + limit)
-    return items[int(offset) : end], {"total": len(items), "next_offset": end if end < len(items) else None}
+    end = offset + limit
+    return items[offset:end], {"total": len(items), "next_offset": end if end < len(items) else None}
 
 
 def inspect(source: str, offset: int, limit: int) -> dict[str, Any]:

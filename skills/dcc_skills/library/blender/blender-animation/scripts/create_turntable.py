@@ -12,7 +12,6 @@ from dcc_skills.library.blender.common import (
     add_object,
     editable,
     editable_objects,
-    from_degrees,
     scene_camera,
     some,
     tool,
@@ -38,7 +37,7 @@ def main(
             )
     centre, _ = sphere_around(subject(objects))
     scene = editable(bpy.context.scene)
-    pivot = add_object("Turntable", None, centre, from_degrees(ORIGIN))
+    pivot = add_object("Turntable", None, centre)
     reparent(riders, pivot)
     insert(pivot, "rotation_euler", [(1, ORIGIN), (frames + 1, (0, 0, math.tau))], "linear")  # So that no pose repeats.
     scene.frame_start, scene.frame_end = 1, frames

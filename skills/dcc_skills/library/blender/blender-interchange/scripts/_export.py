@@ -12,6 +12,7 @@ from dcc_mcp_core.skill import skill_success
 from dcc_nodes.host.blender_changes import bounded
 from dcc_nodes.host.blender_watch import unobserved
 from dcc_skills.library.blender.common import Refusal, curves_of, find_objects, present, some
+from dcc_skills.library.blender.files import to_write
 from dcc_skills.library.blender.operators import borrowing, keeping_the_pose, known_to, run, shown
 from dcc_skills.library.blender.space import ancestors
 from dcc_skills.library.paths import require_all_free
@@ -20,10 +21,11 @@ Reasons = Callable[[bpy.types.Object], "dict[str, str]"]
 
 
 def export(
-    file: Path,
     operator: Any,
     options: dict[str, Any],
     lacks: Reasons,
+    suffixes: tuple[str, ...],
+    path: str,
     overwrite: bool = False,
     objects: list[str] | None = None,
     animation: bool = True,
@@ -31,6 +33,7 @@ def export(
     lights: bool = True,
 ) -> dict[str, Any]:
     """`lacks` tells what the format loses of an object, and why. Under the object's own kind, it loses the object."""
+    file = to_write(path, overwrite, *suffixes)
     left_out: dict[str, dict[str, list[str]]] = {}
     wanted, chosen = _wanted(objects), []
     for obj in bpy.context.scene.objects:

@@ -5,13 +5,12 @@ from typing import Any
 import bpy
 
 from dcc_skills.library.blender.common import present, tool
-from dcc_skills.library.blender.files import to_write
 
 from ._export import export, require_format
 
 
 @tool
-def main(path: str, overwrite: bool = False, animation: bool = True, **choice: Any) -> dict[str, Any]:
+def main(path: str, animation: bool = True, **choice: Any) -> dict[str, Any]:
     require_format("Alembic")
     scene = bpy.context.scene
     start, end = (scene.frame_start, scene.frame_end) if animation else (scene.frame_current,) * 2
@@ -22,15 +21,7 @@ def main(path: str, overwrite: bool = False, animation: bool = True, **choice: A
         "init_scene_frame_range": False,
         "as_background_job": False,
     }
-    return export(
-        to_write(path, overwrite, ".abc"),
-        bpy.ops.wm.alembic_export,
-        options,
-        _lacks,
-        overwrite,
-        animation=animation,
-        **choice,
-    )
+    return export(bpy.ops.wm.alembic_export, options, _lacks, (".abc",), path, animation=animation, **choice)
 
 
 def _lacks(obj: bpy.types.Object) -> dict[str, str]:

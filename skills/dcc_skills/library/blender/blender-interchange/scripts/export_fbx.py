@@ -5,13 +5,12 @@ from typing import Any
 import bpy
 
 from dcc_skills.library.blender.common import curves_of, present, tool
-from dcc_skills.library.blender.files import to_write
 
 from ._export import export, usual_losses
 
 
 @tool
-def main(path: str, overwrite: bool = False, animation: bool = True, **choice: Any) -> dict[str, Any]:
+def main(path: str, animation: bool = True, **choice: Any) -> dict[str, Any]:
     options = {
         "use_selection": True,
         "path_mode": "COPY",
@@ -21,15 +20,7 @@ def main(path: str, overwrite: bool = False, animation: bool = True, **choice: A
         "bake_anim_use_all_actions": False,
         "bake_anim_use_nla_strips": False,
     }
-    return export(
-        to_write(path, overwrite, ".fbx"),
-        bpy.ops.export_scene.fbx,
-        options,
-        _lacks,
-        overwrite,
-        animation=animation,
-        **choice,
-    )
+    return export(bpy.ops.export_scene.fbx, options, _lacks, (".fbx",), path, animation=animation, **choice)
 
 
 def _lacks(obj: bpy.types.Object) -> dict[str, str]:

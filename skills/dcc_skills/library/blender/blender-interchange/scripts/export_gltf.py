@@ -1,20 +1,19 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import bpy
 
 from dcc_skills.library.blender.common import curves_of, present, tool
-from dcc_skills.library.blender.files import to_write
 
 from ._export import export, usual_losses
 
 
 @tool
-def main(path: str, overwrite: bool = False, animation: bool = True, **choice: Any) -> dict[str, Any]:
-    file = to_write(path, overwrite, ".glb", ".gltf")
+def main(path: str, animation: bool = True, **choice: Any) -> dict[str, Any]:
     options = {
-        "export_format": "GLB" if file.suffix.lower() == ".glb" else "GLTF_SEPARATE",
+        "export_format": "GLB" if Path(path).suffix.lower() == ".glb" else "GLTF_SEPARATE",
         "use_selection": True,
         "use_active_scene": True,
         "export_apply": True,
@@ -22,7 +21,7 @@ def main(path: str, overwrite: bool = False, animation: bool = True, **choice: A
         "export_cameras": True,
         "export_lights": True,
     }
-    return export(file, bpy.ops.export_scene.gltf, options, _lacks, overwrite, animation=animation, **choice)
+    return export(bpy.ops.export_scene.gltf, options, _lacks, (".glb", ".gltf"), path, animation=animation, **choice)
 
 
 def _lacks(obj: bpy.types.Object) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from dcc_mcp_core.skill import skill_success
-from dcc_nodes.host.blender_watch import KINDS
+from dcc_nodes.host.blender_watch import data_blocks
 from dcc_skills.library.blender.common import Refusal, tool
 from dcc_skills.library.blender.files import to_read
 from dcc_skills.library.blender.operators import borrowing, known_to, run
@@ -36,16 +36,16 @@ def main(path: str, limit: int = 50) -> dict[str, Any]:
         import_scene_extras=False,
         anim_offset=0,
     )
-    before, kept = _data_blocks(), (layer.active_layer_collection, render.fps, render.fps_base)
+    before, kept = set(data_blocks()), (layer.active_layer_collection, render.fps, render.fps_base)
     try:
         with borrowing():
             layer.active_layer_collection = layer.layer_collection
             run(operator, filepath=str(file), **options)
-        names = sorted(block.name for block in _data_blocks() - before if isinstance(block, bpy.types.Object))
+        names = sorted(block.name for block in set(data_blocks()) - before if isinstance(block, bpy.types.Object))
         if not names:
             raise Refusal(f"Blender found no objects in {file}.", "nothing_imported")
     except Refusal:
-        bpy.data.batch_remove(_data_blocks() - before)
+        bpy.data.batch_remove(set(data_blocks()) - before)
         raise
     finally:
         layer.active_layer_collection, render.fps, render.fps_base = kept
@@ -63,7 +63,3 @@ def _require_importer(name: str) -> None:
                 f"This Blender's glTF importer does not work with NumPy {numpy.__version__}. Use FBX or OBJ.",
                 "unsupported_format",
             )
-
-
-def _data_blocks() -> set[bpy.types.ID]:
-    return {block for kind in KINDS for block in getattr(bpy.data, kind)}

@@ -3,15 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from dcc_mcp_core.skill import skill_success
-from dcc_skills.library.blender.common import (
-    by_data,
-    editable_objects,
-    given,
-    overruled,
-    own_data,
-    some,
-    tool,
-)
+from dcc_skills.library.blender.common import by_data, editable_objects, given, overruled, own_data, some, tool
 
 from ._light import tune
 

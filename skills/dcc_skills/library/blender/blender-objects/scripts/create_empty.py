@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from dcc_mcp_core.skill import skill_success
-from dcc_skills.library.blender.common import ORIGIN, add_object, describe, editable_objects, from_degrees, tool
+from dcc_skills.library.blender.common import add_object, describe, editable_objects, tool
 from dcc_skills.library.blender.space import reparent
 
 
@@ -12,7 +12,7 @@ def main(
     name: str = "Empty", location: Sequence[float] = (0, 0, 0), children: list[str] | None = None
 ) -> dict[str, Any]:
     objects = editable_objects(children or [])
-    empty = add_object(name, None, location, from_degrees(ORIGIN))
+    empty = add_object(name, None, location)
     if objects:
         reparent(objects, empty)
     return skill_success(f"Created empty {empty.name!r}.", **describe(empty))

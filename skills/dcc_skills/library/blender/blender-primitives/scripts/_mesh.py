@@ -13,7 +13,7 @@ from dcc_skills.library.blender.meshes import honour_sharp_edges, shade
 def add_mesh(
     shape: str,
     build: Callable[[bmesh.types.BMesh], Any],
-    smooth: bool = False,
+    smooth: bool = True,
     sharp_angle: float = 180,
     name: str | None = None,
     location: Sequence[float] = ORIGIN,
@@ -39,7 +39,10 @@ def add_mesh(
     return skill_success(f"Created {shape} {obj.name!r}.", **describe(obj))
 
 
-def build_cone(geometry: bmesh.types.BMesh, bottom: float, top: float, height: float, segments: int) -> None:
-    bmesh.ops.create_cone(
-        geometry, radius1=bottom, radius2=top, depth=height, segments=int(segments), cap_ends=True, calc_uvs=True
-    )
+def add_cone(shape: str, bottom: float, top: float, height: float, segments: int, **options: Any) -> dict[str, Any]:
+    def build(geometry: bmesh.types.BMesh) -> None:
+        bmesh.ops.create_cone(
+            geometry, radius1=bottom, radius2=top, depth=height, segments=segments, cap_ends=True, calc_uvs=True
+        )
+
+    return add_mesh(shape, build, sharp_angle=35, **options)

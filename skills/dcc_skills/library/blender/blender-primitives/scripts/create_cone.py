@@ -4,22 +4,11 @@ from typing import Any
 
 from dcc_skills.library.blender.common import tool
 
-from ._mesh import add_mesh, build_cone
+from ._mesh import add_cone
 
 
 @tool
 def main(
-    radius: float = 1,
-    top_radius: float = 0,
-    height: float = 2,
-    segments: int = 32,
-    smooth: bool = True,
-    **placement: Any,
+    radius: float = 1, top_radius: float = 0, height: float = 2, segments: int = 32, **options: Any
 ) -> dict[str, Any]:
-    return add_mesh(
-        "cone",
-        lambda geometry: build_cone(geometry, radius, top_radius, height, segments),
-        smooth,
-        sharp_angle=35,
-        **placement,
-    )
+    return add_cone("cone", radius, top_radius, height, segments, **options)

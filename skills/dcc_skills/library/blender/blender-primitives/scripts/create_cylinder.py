@@ -4,17 +4,9 @@ from typing import Any
 
 from dcc_skills.library.blender.common import tool
 
-from ._mesh import add_mesh, build_cone
+from ._mesh import add_cone
 
 
 @tool
-def main(
-    radius: float = 1, height: float = 2, segments: int = 32, smooth: bool = True, **placement: Any
-) -> dict[str, Any]:
-    return add_mesh(
-        "cylinder",
-        lambda geometry: build_cone(geometry, radius, radius, height, segments),
-        smooth,
-        sharp_angle=35,
-        **placement,
-    )
+def main(radius: float = 1, height: float = 2, segments: int = 32, **options: Any) -> dict[str, Any]:
+    return add_cone("cylinder", radius, radius, height, segments, **options)

@@ -5,7 +5,7 @@ from typing import Any, Sequence
 import bpy
 
 from dcc_mcp_core.skill import skill_success
-from dcc_skills.library.blender.common import ORIGIN, Refusal, add_object, describe, from_degrees, tool
+from dcc_skills.library.blender.common import Refusal, add_object, describe, tool
 
 
 @tool
@@ -18,5 +18,5 @@ def main(
     mesh = bpy.data.meshes.new(name)
     mesh.from_pydata(vertices, [], [list(map(int, face)) for face in faces])
     mesh.validate()
-    obj = add_object(name, mesh, location, from_degrees(ORIGIN))
+    obj = add_object(name, mesh, location)
     return skill_success(f"Created mesh {obj.name!r}.", faces=len(mesh.polygons), **describe(obj))

@@ -14,4 +14,4 @@ def main(size: float = 2, **placement: Any) -> dict[str, Any]:
     def build(geometry: bmesh.types.BMesh) -> None:
         bmesh.ops.create_grid(geometry, x_segments=1, y_segments=1, size=size / 2, calc_uvs=True)
 
-    return add_mesh("plane", build, **placement)
+    return add_mesh("plane", build, smooth=False, **placement)

@@ -10,12 +10,8 @@ from ._mesh import add_mesh
 
 
 @tool
-def main(
-    radius: float = 1, segments: int = 32, rings: int = 16, smooth: bool = True, **placement: Any
-) -> dict[str, Any]:
+def main(radius: float = 1, segments: int = 32, rings: int = 16, **options: Any) -> dict[str, Any]:
     def build(geometry: bmesh.types.BMesh) -> None:
-        bmesh.ops.create_uvsphere(
-            geometry, radius=radius, u_segments=int(segments), v_segments=int(rings), calc_uvs=True
-        )
+        bmesh.ops.create_uvsphere(geometry, radius=radius, u_segments=segments, v_segments=rings, calc_uvs=True)
 
-    return add_mesh("sphere", build, smooth, **placement)
+    return add_mesh("sphere", build, **options)

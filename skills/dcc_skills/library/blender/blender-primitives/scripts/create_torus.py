@@ -12,27 +12,20 @@ from ._mesh import add_mesh
 
 @tool
 def main(
-    radius: float = 1,
-    tube_radius: float = 0.25,
-    segments: int = 48,
-    tube_segments: int = 12,
-    smooth: bool = True,
-    **placement: Any,
+    radius: float = 1, tube_radius: float = 0.25, segments: int = 48, tube_segments: int = 12, **options: Any
 ) -> dict[str, Any]:
-    around, across = int(segments), int(tube_segments)
-
     def point(u: int, v: int) -> tuple[float, float, float]:
-        turn, twist = math.tau * u / around, math.tau * v / across
+        turn, twist = math.tau * u / segments, math.tau * v / tube_segments
         reach = radius + tube_radius * math.cos(twist)
         return reach * math.cos(turn), reach * math.sin(turn), tube_radius * math.sin(twist)
 
     def build(geometry: bmesh.types.BMesh) -> None:
         uvs = geometry.loops.layers.uv.active
-        vertices = {(u, v): geometry.verts.new(point(u, v)) for u in range(around) for v in range(across)}
+        vertices = {(u, v): geometry.verts.new(point(u, v)) for u in range(segments) for v in range(tube_segments)}
         for u, v in vertices:
             corners = ((u, v), (u + 1, v), (u + 1, v + 1), (u, v + 1))
-            face = geometry.faces.new([vertices[a % around, b % across] for a, b in corners])
+            face = geometry.faces.new([vertices[a % segments, b % tube_segments] for a, b in corners])
             for loop, (a, b) in zip(face.loops, corners):
-                loop[uvs].uv = a / around, b / across
+                loop[uvs].uv = a / segments, b / tube_segments
 
-    return add_mesh("torus", build, smooth, **placement)
+    return add_mesh("torus", build, **options)

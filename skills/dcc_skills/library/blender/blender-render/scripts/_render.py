@@ -17,7 +17,7 @@ from dcc_skills.library.blender.operators import keeping_the_pose
 def picture_size(width: int | None, height: int | None, longest: int | None = None) -> tuple[int, int]:
     """Fill in what is missing from the scene's own proportions, and without `longest` from its size."""
     if width and height:
-        return int(width), int(height)
+        return width, height
     settings = bpy.context.scene.render
     x, y = settings.resolution_x, settings.resolution_y
     if width or height:
@@ -44,7 +44,7 @@ def render(
             if hasattr(settings, "compositor_device"):
                 settings.compositor_device = "CPU"  # In Blender 5 it is the GPU by default.
         if samples:
-            scene.cycles.samples = scene.eevee.taa_render_samples = int(samples)
+            scene.cycles.samples = scene.eevee.taa_render_samples = samples
         if not _cycles.with_openimagedenoise:  # Some Linux distributions build without it, and then Cycles fails.
             scene.cycles.use_denoising = False
         settings.resolution_x, settings.resolution_y = size

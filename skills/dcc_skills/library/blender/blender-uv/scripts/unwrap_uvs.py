@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from dcc_mcp_core.skill import skill_success
-from dcc_skills.library.blender.common import ORIGIN, Refusal, add_object, by_data, from_degrees, own_data, some, tool
+from dcc_skills.library.blender.common import ORIGIN, Refusal, add_object, by_data, own_data, some, tool
 from dcc_skills.library.blender.meshes import editable_meshes
 from dcc_skills.library.blender.operators import borrowing, run
 
@@ -33,7 +33,7 @@ def main(
 def _unwrapped(obj: bpy.types.Object, method: str, margin: float) -> list[float]:
     """Work on a copy, since unwrapping needs every face shown and selected."""
     mesh = obj.data.copy()
-    copy = add_object("Unwrapping", mesh, ORIGIN, from_degrees(ORIGIN))
+    copy = add_object("Unwrapping", mesh, ORIGIN)
     try:
         with borrowing([copy]):
             run(bpy.ops.object.mode_set, mode="EDIT")

@@ -28,7 +28,7 @@ def main(view: str = "isometric", width: int = 640, height: int = 480, document:
                 viewer.setAnimationEnabled(False)
                 getattr(viewer, f"view{view.title()}")()
                 viewer.fitAll()
-            viewer.saveImage(str(picture), int(width), int(height), "White")
+            viewer.saveImage(str(picture), width, height, "White")
         finally:  # The view is the artist's.
             viewer.setCamera(camera)
             viewer.setAnimationEnabled(animated)

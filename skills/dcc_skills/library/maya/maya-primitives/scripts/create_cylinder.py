@@ -13,4 +13,4 @@ from ._place import place
 def main(
     radius: float = 1, height: float = 2, segments: int = 20, name: str = "pCylinder1", **channels: Sequence[float]
 ) -> dict[str, Any]:
-    return place(cmds.polyCylinder(name=name, radius=radius, height=height, subdivisionsAxis=int(segments)), **channels)
+    return place(cmds.polyCylinder(name=name, radius=radius, height=height, subdivisionsAxis=segments), **channels)

@@ -13,6 +13,7 @@ from ._place import place
 def main(
     width: float = 1, depth: float = 1, divisions: int = 10, name: str = "pPlane1", **channels: Sequence[float]
 ) -> dict[str, Any]:
-    count = int(divisions)
-    created = cmds.polyPlane(name=name, width=width, height=depth, subdivisionsWidth=count, subdivisionsHeight=count)
+    created = cmds.polyPlane(
+        name=name, width=width, height=depth, subdivisionsWidth=divisions, subdivisionsHeight=divisions
+    )
     return place(created, **channels)

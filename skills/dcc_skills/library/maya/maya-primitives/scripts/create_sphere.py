@@ -13,5 +13,5 @@ from ._place import place
 def main(
     radius: float = 1, segments: int = 20, rings: int = 20, name: str = "pSphere1", **channels: Sequence[float]
 ) -> dict[str, Any]:
-    created = cmds.polySphere(name=name, radius=radius, subdivisionsAxis=int(segments), subdivisionsHeight=int(rings))
+    created = cmds.polySphere(name=name, radius=radius, subdivisionsAxis=segments, subdivisionsHeight=rings)
     return place(created, **channels)

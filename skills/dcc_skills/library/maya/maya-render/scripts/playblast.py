@@ -24,7 +24,7 @@ def main(width: int = 640, height: int = 360) -> dict[str, Any]:
                 completeFilename=file.as_posix(),
                 format="image",
                 compression="png",
-                widthHeight=(int(width), int(height)),
+                widthHeight=(width, height),
                 percent=100,
                 offScreen=True,
                 viewer=False,
