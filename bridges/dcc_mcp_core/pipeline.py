@@ -82,7 +82,7 @@ class ToolPipeline(ToolDispatcher):
             error = str(result["output"].get("message")) if failed(result["output"]) else None
             return result
         except BaseException as failure:
-            error = str(failure)
+            error = str(failure) or repr(failure)
             raise
         finally:
             elapsed_ms = (time.monotonic() - began) * 1000

@@ -73,6 +73,18 @@ def test_a_pipeline_runs_its_hooks_round_each_call(dispatcher):
     assert [record["success"] for record in audit.records()] == [True, False]
 
 
+def test_a_pipeline_logs_a_failure_that_has_no_message(dispatcher, caplog):
+    def refuse(_):
+        raise PermissionError
+
+    pipeline = core.ToolPipeline(dispatcher)
+    pipeline.add_logging()
+    pipeline.add_callable(refuse)
+    with caplog.at_level("INFO"), pytest.raises(PermissionError):
+        pipeline.dispatch("share", '{"count": 3}')
+    assert caplog.messages[-1].endswith("PermissionError()")
+
+
 def test_results_are_envelopes():
     result = core.success_result("Made", prompt="Next", name="ball")
     assert json.loads(result.to_json()) == core.skill_success("Made", prompt="Next", name="ball")

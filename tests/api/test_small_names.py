@@ -97,6 +97,25 @@ def test_a_watcher_follows_its_folders_and_leaves_no_thread(write_skill):
     wait_for(lambda: "dcc-mcp watcher" not in [thread.name for thread in threading.enumerate()])
 
 
+def test_a_function_of_ones_own_runs_as_a_job_that_can_be_cancelled():
+    began = threading.Event()
+
+    def spin(_):
+        began.set()
+        while True:
+            core.check_cancelled()
+            yield
+
+    server = core.McpHttpServer(core.ToolRegistry(), core.McpHttpConfig(gateway_port=0))
+    server.registry.register("spin", execution="async")
+    server.register_handler("spin", spin)
+    with server.start() as handle:
+        job_id = handle.request("call", tool_slug="spin")["output"]["job_id"]
+        assert began.wait(30)
+        handle.request("cancel_job", job_id=job_id)
+        wait_for(lambda: handle.request("job", job_id=job_id)["status"] == "cancelled")
+
+
 def test_each_name_that_the_manual_calls_replaced_says_so_when_imported():
     table = (ROOT / "docs" / "migrating.md").read_text(encoding="utf-8").partition("| Name | Use |")[2]
     names = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", table.partition("\n\n")[0], re.MULTILINE)))
