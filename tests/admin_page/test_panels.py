@@ -48,7 +48,8 @@ def test_text_from_tools_and_scenes_stays_text(page, blender):
     expect(detail.locator(".changes")).to_contain_text(MARKUP)
     report = {"tool_name": MARKUP, "intent": MARKUP, "blocker": MARKUP, "severity": "blocked"}
     assert blender.stack.post("/v1/feedback", report)[0] == 201
-    for view in ("home", "instances", "calls", "analytics", "health?tab=feedback"):
+    blender.stack.post("/v1/search", {"query": MARKUP})
+    for view in ("home", "instances", "calls", "analytics", "health?tab=feedback", "health?tab=searches"):
         show(page, view)
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("[onerror]").count() == 0

@@ -58,6 +58,7 @@ def main():
             "MCP read of the smallest tool": ("/mcp", "repeat", {"word": "hello"}, b"hello", 200),
             "REST edit": ("/v1/call", "nudge", {"x": 1}, b"at 1", 50),
             "REST result of 10,000 points": ("/v1/call", "grid", {"size": 10_000}, b"made 10000", 10),
+            "MCP result of 10,000 points": ("/mcp", "grid", {"size": 10_000}, b"made 10000", 10),
         }
         print("| Call | Off, ms | JSONL | SQLite |\n|---|--:|--:|--:|")
         for label, (path, tool, arguments, expected, calls) in cases.items():

@@ -11,7 +11,7 @@ import typer
 from dcc_bridges.cli import app as cli
 from dcc_bridges.cli import server, updates
 from dcc_bridges.daemon.settings import Settings
-from dcc_bridges.telemetry import config as telemetry
+from dcc_bridges.telemetry import destinations
 from dcc_bridges.tunnel import commands as tunnel
 from dcc_nodes.host import skill_folders
 
@@ -61,7 +61,7 @@ def other_variables():
     sections = tomllib.loads((HERE / "variables.toml").read_text(encoding="utf-8"))
     context = " ".join(name.upper() for name in skill_folders._CONTEXT if name != "reserved_for")
     sections["Hosts"][context] = "The work that the host was started for, shown in its metadata"
-    for kind, facts in telemetry.KINDS.items():
+    for kind, facts in destinations.KINDS.items():
         names = " ".join(f"{kind}_{field}".upper() for field in ("url", *facts.defaults))
         sections["The daemon's environment"][names.replace("SENTRY_URL", "SENTRY_DSN")] = (
             f"The [integration](telemetry.md) `{kind}`"

@@ -11,8 +11,8 @@ import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sentry_sdk.envelope import Envelope
 
-from dcc_bridges.telemetry import config, wecom
-from dcc_bridges.telemetry.config import Config
+from dcc_bridges.telemetry import destinations, wecom
+from dcc_bridges.telemetry.destinations import Config
 from dcc_bridges.telemetry.outbox import Undelivered
 from harness import free_port, wait_for
 from telemetry.support import API, Receiver, put, row, try_out
@@ -120,7 +120,10 @@ def test_wecom_keeps_to_the_robots_limits(receiver):
 def test_a_wecom_message_is_never_empty_and_by_default_names_its_workflow():
     event = {"event": "workflow.failed", "data": {"workflow": "nightly"}}
     assert wecom.render("$tool $skill", event) == "workflow.failed"
-    assert wecom.render(config.KINDS["wecom"].defaults["template"], event).split() == ["workflow.failed", "nightly"]
+    assert wecom.render(destinations.KINDS["wecom"].defaults["template"], event).split() == [
+        "workflow.failed",
+        "nightly",
+    ]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -201,3 +201,15 @@ def test_a_bad_config_is_refused_with_its_cause(tmp_path, text, complaint):
 def test_an_operator_hears_of_a_bad_setting_before_any_daemon_starts(stack):
     done = stack.run(BIN / "dcc-mcp-server", "gateway", "--daemon", "--traffic-capture", "run.jsonl")
     assert done.returncode == 1 and "jsonl:<path>" in done.stderr and not stack.daemons()
+
+
+def test_what_a_renamed_ui_control_skill_reads_is_not_recorded(recording, tmp_path):
+    (skill := tmp_path / "windows").mkdir()
+    (skill / "SKILL.md").write_text(
+        "---\nname: windows\ndescription: A copy.\nmetadata: {dcc-mcp: {tools: t.yaml}}\n---\n"
+    )
+    (skill / "t.yaml").write_text("tools: [{name: snapshot, description: Look., served_by: ui_control}]")
+    assert recording.post("/admin/api/skill-paths", {"path": str(tmp_path)})[0] == 200
+    status, _ = recording.host.post("windows__snapshot")
+    body = recording.get("/v1/debug/traffic")["frames"][0]["attributes"]["body"]
+    assert status == 200 and "data" not in body and "UI control" in body["omission_reason"]

@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 
 import mutation
 from dcc_bridges.encoding import from_json, to_json
-from dcc_bridges.telemetry import config, wecom
+from dcc_bridges.telemetry import destinations, wecom
 from dcc_bridges.translate import command
 from dcc_bridges.tunnel import link
 from dcc_bridges.updates import manifest
 from dcc_bus import pure_msgpack, wire
 from dcc_bus.broker import Broker
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.audit import filters as audit_filters
+from dcc_nodes.gateway.audit.filters import Page
 from dcc_nodes.gateway.offers import prompts
 from dcc_nodes.gateway.record import parse_trace
 from dcc_nodes.gateway.services import finding
@@ -221,8 +221,8 @@ def cron(random):
 
 def wecom_templates(random):
     template = mutation.text(random, "$event: ${tool-slug} on $dcc-type, $$5")
-    parsed = config.MessageTemplate(template)
-    if parsed.is_valid() and {*parsed.get_identifiers()} <= {*config.TEMPLATE_FIELDS}:
+    parsed = destinations.MessageTemplate(template)
+    if parsed.is_valid() and {*parsed.get_identifiers()} <= {*destinations.TEMPLATE_FIELDS}:
         text = wecom.render(template, {"event": "a", "data": {"tool_slug": mutation.value(random, "<@all>\n$event")}})
         assert 0 < len(text.encode()) <= wecom.MAX_CONTENT_BYTES and text.count("<") <= template.count("<")
 
@@ -277,7 +277,7 @@ def filters(random):
         "limit": "5",
     }
     with suppress(msgspec.ValidationError):
-        page = msgspec.convert(mutation.value(random, query), audit_filters.Page, strict=False)
+        page = msgspec.convert(mutation.value(random, query), Page, strict=False)
         since, until = page.period()
         assert since < until and all(test("a") in (True, False) for _, test in page.conditions())
 

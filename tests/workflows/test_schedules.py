@@ -1,6 +1,7 @@
 import asyncio
 import hmac
 import json
+import os
 import re
 import socket
 import time
@@ -112,6 +113,14 @@ def test_a_mistake_costs_only_its_schedule(tmp_path, schedule, said):
     )
     schedules, [problem] = read_schedules([file])
     assert list(schedules) == ["good"] and problem.startswith("schedules.yaml:3: schedule `") and said in problem
+
+
+def test_a_pipe_in_place_of_a_file_is_never_opened(tmp_path):
+    os.mkfifo(pipe := tmp_path / "b.schedules.yaml")
+    trigger = {"kind": "webhook", "path": "/webhooks/a", "secret_file": pipe.name}
+    write(tmp_path, {"id": "s", "workflow": "w", "trigger": trigger})
+    schedules, problems = read_schedules([tmp_path / "a.schedules.yaml", pipe])
+    assert schedules["s"].secret() == b"" and problems == ["b.schedules.yaml: is not a regular file"]
 
 
 def test_the_documented_example_is_valid(tmp_path):

@@ -34,6 +34,7 @@ RECORDED = (
     *("cancel_job", "run_workflow", "resume_workflow"),  # So that a replay knows what it lacks.
 )
 _HEADERS = ("x-request-id", "x-dcc-mcp-agent-id", "x-dcc-mcp-agent-session-id")
+_UI_CONTROL = "UI control may hold what was typed"
 _ABANDONED = to_json({"error": BusError("abandoned", "The caller left, or the gateway failed.", UNKNOWN).to_dict()})
 
 
@@ -86,7 +87,7 @@ class Traffic:
             if caller.via == "bus" and not omission and from_json(text) != asked:
                 omission = "it has values that JSON cannot hold"
             if any(masking.is_ui_control(each.get("tool_slug", "")) for each in asked.get("calls", [asked])):
-                omission = "UI control may hold what was typed"
+                omission = _UI_CONTROL
             recorder.note(call, None, text, omission)
             try:
                 answer = await method(request, caller)
@@ -96,7 +97,8 @@ class Traffic:
             except BaseException:
                 recorder.note(call, 499, _ABANDONED)
                 raise
-            text, omission = _encode(answer)
+            steps = caller.record.steps if caller.record else ()  # Only now is it known what a renamed tool is.
+            text, omission = (b"", _UI_CONTROL) if any(step.is_ui_control for step in steps) else _encode(answer)
             recorder.note(call, 200, text, omission)
             return Encoded(answer, text) if caller.via == "rest" and not omission else answer  # REST sends it as it is.
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from dcc_bridges.admin.routes import Admin
-from dcc_bridges.telemetry import config, events
+from dcc_bridges.telemetry import destinations, events
 from dcc_bridges.telemetry.integrations import kind_of
 from dcc_bridges.web.connection import HttpRequest
 from dcc_nodes.gateway.requests import Json
@@ -21,13 +21,13 @@ class _Change(Struct, forbid_unknown_fields=True):
 
 async def listing(admin: Admin, request: HttpRequest) -> Json:
     rows = admin.integrations.rows()
-    return {"integrations": rows, "events": events.NAMES, "template_fields": config.TEMPLATE_FIELDS}
+    return {"integrations": rows, "events": events.NAMES, "template_fields": destinations.TEMPLATE_FIELDS}
 
 
 async def save(admin: Admin, request: HttpRequest) -> Json:
     name, given = await _read(admin, request)
     if given is UNSET:
-        raise config.refusal("config", "is missing. Give null to remove the integration.")
+        raise destinations.refusal("config", "is missing. Give null to remove the integration.")
 
     async def put() -> Json:
         admin.integrations.put(name, given)
@@ -48,9 +48,9 @@ async def send_test(admin: Admin, request: HttpRequest) -> Json:
 
 async def _read(admin: Admin, request: HttpRequest) -> tuple[str, Json | UnsetType | None]:
     change = await admin.body(request, _Change)
-    if change.kind not in config.KINDS:
-        raise config.refusal("kind", f"is one of {', '.join(config.KINDS)}.")
+    if change.kind not in destinations.KINDS:
+        raise destinations.refusal("kind", f"is one of {', '.join(destinations.KINDS)}.")
     name = change.name or change.kind
     if kind_of(name) != change.kind:
-        raise config.refusal("name", "is only for further webhooks, and cannot be that of a kind.")
+        raise destinations.refusal("name", "is only for further webhooks, and cannot be that of a kind.")
     return name, change.config

@@ -14,9 +14,8 @@ from typing import Any
 
 from dcc_bridges import loop
 from dcc_bridges.daemon import logs
-from dcc_bridges.telemetry import config as configs
-from dcc_bridges.telemetry import events
-from dcc_bridges.telemetry.config import KINDS, Config
+from dcc_bridges.telemetry import destinations, events
+from dcc_bridges.telemetry.destinations import KINDS, Config
 from dcc_bridges.telemetry.outbox import NO_FIGURES, TIMEOUT_SECS, Outbox, Send
 from dcc_bus.errors import BusError
 from dcc_bus.home import private_home, read_record, write_private
@@ -67,7 +66,7 @@ class Integrations:
             "label": KINDS[kind].label,
             "status": "unavailable" if problem else "off" if not outbox else "failing" if outbox.error else "active",
             "message": problem or (outbox.error if outbox else _missing_extra(kind)),
-            "config": configs.fields_of(kind, configs.masked(config)),
+            "config": destinations.fields_of(kind, destinations.masked(config)),
             "variables_set": self._variables.get(name, []),
             "delivery": outbox.figures() if outbox else NO_FIGURES,
         }
@@ -78,22 +77,24 @@ class Integrations:
     def put(self, name: str, given: Json | None) -> None:
         if self._unreadable:
             raise BusError("storage-failed", self._unreadable)
-        config = None if given is None else configs.checked(kind_of(name), given, self._configs.get(name))
+        config = None if given is None else destinations.checked(kind_of(name), given, self._configs.get(name))
         if config and name not in KINDS and len({*KINDS, *self._stored, name}) > MAX_INTEGRATIONS:
-            raise configs.refusal("name", f"would be one too many: there are at most {MAX_INTEGRATIONS} integrations.")
+            raise destinations.refusal(
+                "name", f"would be one too many: there are at most {MAX_INTEGRATIONS} integrations."
+            )
         self._store(name, config)
         self._apply(name, config)
 
     async def test(self, name: str, given: Json | None) -> Json:
         kind, stored = kind_of(name), self._configs.get(name)
-        config = stored if given is None else configs.checked(kind, given, stored)
+        config = stored if given is None else destinations.checked(kind, given, stored)
         if config is None or not config.url:
-            raise configs.refusal("config", f"is needed, since {name} has no URL yet.")
+            raise destinations.refusal("config", f"is needed, since {name} has no URL yet.")
         if missing := _missing_extra(kind):
             return {"ok": False, "message": missing}
         if self._tests >= MAX_TESTS:
             raise BusError("throttled", f"{MAX_TESTS} tests are under way. Try again when they have ended.")
-        logs.hide(configs.secrets_of(config))
+        logs.hide(destinations.secrets_of(config))
         outbox = _open(name, config, retries=False)
         outbox.put([_test_call() if kind == "otlp" else self._dressed("integration.test", {})])
         outbox.close()
@@ -137,7 +138,9 @@ class Integrations:
     def _load(self) -> None:
         """A mistake here costs the integration, and never the daemon."""
         try:
-            self._stored = {name: configs.checked(kind_of(name), given) for name, given in read_record(FILE).items()}
+            self._stored = {
+                name: destinations.checked(kind_of(name), given) for name, given in read_record(FILE).items()
+            }
         except (OSError, BusError) as error:
             self._unreadable = f"{FILE} cannot be used. Mend or remove it, and restart the daemon. {error}"
             log.warning("%s", self._unreadable)
@@ -154,18 +157,18 @@ class Integrations:
         stored = self._stored.get(name)
         if name not in KINDS or private_home.get():  # A test's private stack must not alarm the studio.
             return stored
-        variables = configs.variables(name)
+        variables = destinations.variables(name)
         standard = name == "otlp" and not stored and "url" not in variables
-        variables = configs.variables(name, standard=True) | variables if standard else variables
+        variables = destinations.variables(name, standard=True) | variables if standard else variables
         self._variables[name] = list(variables.values())
-        config = configs.overlaid(name, stored, variables)
+        config = destinations.overlaid(name, stored, variables)
         if config != stored and not standard:  # Those may be meant for another program, so they are not recorded.
             self._store(name, config)
         return config
 
     def _store(self, name: str, config: Config | None) -> None:
         stored = {key: each for key, each in (self._stored | {name: config}).items() if each}
-        record = {key: configs.fields_of(kind_of(key), each) for key, each in stored.items()}
+        record = {key: destinations.fields_of(kind_of(key), each) for key, each in stored.items()}
         try:
             write_private(FILE, json.dumps(record, indent=2))
         except OSError as error:
@@ -182,7 +185,7 @@ class Integrations:
             self._configs.pop(name, None)
         else:
             self._configs[name] = config
-            logs.hide(configs.secrets_of(config))
+            logs.hide(destinations.secrets_of(config))
             if config.enabled and (missing := _missing_extra(kind_of(name))):
                 self._problems[name] = missing
                 log.warning("%s", missing)

@@ -19,7 +19,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from dcc_bridges.telemetry import events
-from dcc_bridges.telemetry.config import Config
+from dcc_bridges.telemetry.destinations import Config
 from dcc_bridges.telemetry.outbox import TIMEOUT_SECS, Send, Undelivered
 from dcc_bus import __version__
 from dcc_nodes.gateway.audit.trail import Finished

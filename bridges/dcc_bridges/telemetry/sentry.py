@@ -7,7 +7,7 @@ from typing import Any
 import sentry_sdk
 from sentry_sdk.transport import HttpTransport
 
-from dcc_bridges.telemetry.config import Config
+from dcc_bridges.telemetry.destinations import Config
 from dcc_bridges.telemetry.outbox import TIMEOUT_SECS, Send, Undelivered
 from dcc_bus import __version__
 from dcc_nodes.gateway.requests import Json

@@ -7,7 +7,7 @@ import urllib.request
 
 import msgspec
 
-from dcc_bridges.telemetry.config import Config
+from dcc_bridges.telemetry.destinations import Config
 from dcc_bridges.telemetry.outbox import TIMEOUT_SECS, Send, Undelivered
 from dcc_bus import __version__
 from dcc_bus.urls import split_login

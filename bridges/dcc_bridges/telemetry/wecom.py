@@ -7,7 +7,7 @@ from collections import deque
 
 import msgspec
 
-from dcc_bridges.telemetry.config import TEMPLATE_FIELDS, Config, MessageTemplate
+from dcc_bridges.telemetry.destinations import TEMPLATE_FIELDS, Config, MessageTemplate
 from dcc_bridges.telemetry.outbox import Send, Undelivered
 from dcc_bridges.telemetry.webhook import Poster
 from dcc_nodes.gateway.requests import Json

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_skills.document import Node, from_yaml
 from dcc_skills.model import SkillError
@@ -63,8 +64,8 @@ def load(file: str, shorthand: str) -> Config:
         return config
     if not config.sinks:
         raise BusError("bad-request", f"{file}: there are no `sinks`, so nothing would be recorded.")
-    files = [sink for sink in config.sinks if isinstance(sink, FileSink)]
-    for sink in files:
+    file_sinks = [sink for sink in config.sinks if isinstance(sink, FileSink)]
+    for sink in file_sinks:
         named = os.path.expanduser(sink.path.replace("${TIMESTAMP}", time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())))
         target = (Path(file).parent / named).absolute()
         sink.path = str(target)
@@ -74,17 +75,14 @@ def load(file: str, shorthand: str) -> Config:
             raise BusError("bad-request", f"Cannot record to {target}: {error}") from None
         if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
             raise BusError("bad-request", f"Cannot record to {target}: it is not a file that may be written.")
-    if len({sink.path for sink in files}) < len(files):
+    if len({sink.path for sink in file_sinks}) < len(file_sinks):
         raise BusError("bad-request", f"{file}: two sinks have the same path.")
     return config
 
 
 def _read(file: Path) -> Config:
     try:
-        with file.open("rb") as opened:
-            content = opened.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
+        content = files.read(file, MAX_CONFIG_BYTES)
         document = from_yaml(content.decode(json.detect_encoding(content)), str(file))
         config = msgspec.convert(_plain(document) or {}, Config, strict=False)
     except SkillError as error:

@@ -122,12 +122,12 @@ class Journal:
             ON CONFLICT (id) DO UPDATE SET completed_at = ?2, record = ?3"""
         if run.completed_at is not None and (masked := masked_inputs(run.inputs)) != run.inputs:
             run = msgspec.structs.replace(run, inputs=masked, secrets_erased=True)
-        return self._write(statement, run.id, run.completed_at, _encode(run))
+        return self._store.write(statement, (run.id, run.completed_at, _encode(run)))
 
     async def drop_old_copies(self) -> None:
         """The write-ahead log has each version of a row."""
         with suppress(BusError):  # The store has logged it.
-            await asyncio.shield(self._store.pragma("wal_checkpoint(TRUNCATE)"))
+            await self._store.pragma("wal_checkpoint(TRUNCATE)")
 
     def entry(self, scope: str, name: str) -> Entry | None:
         query = "SELECT entry FROM workflow_entries WHERE scope = ? AND name = ? AND coalesce(expires_at > ?, 1)"
@@ -138,28 +138,24 @@ class Journal:
 
     def note_all(self, scope: str, entries: dict[str, Entry], expires_at: float | None = None) -> Awaitable[int]:
         values = [value for name, entry in entries.items() for value in (scope, name, expires_at, _encode(entry))]
-        return self._write(
-            f"REPLACE INTO workflow_entries VALUES {', '.join(['(?, ?, ?, ?)'] * len(entries))}", *values
-        )
+        rows = ", ".join(["(?, ?, ?, ?)"] * len(entries))
+        return self._store.write(f"REPLACE INTO workflow_entries VALUES {rows}", values)
 
     async def prune(self) -> None:
         old = """SELECT id FROM workflow_runs WHERE completed_at < ? OR completed_at <= (SELECT completed_at
             FROM workflow_runs WHERE completed_at > 0 ORDER BY completed_at DESC LIMIT 1 OFFSET ?)"""
         for (run_id,) in self._store.select(old, time.time() - KEEP_RUNS_SECS, MAX_ENDED_RUNS):
             await asyncio.to_thread(shutil.rmtree, self.folder(run_id), ignore_errors=True)
-            await self._write("DELETE FROM workflow_runs WHERE id = ?", run_id)  # A trigger takes its entries.
+            await self._store.write("DELETE FROM workflow_runs WHERE id = ?", (run_id,))  # A trigger takes its entries.
         surplus = """DELETE FROM workflow_entries WHERE scope = ?1 AND (expires_at < ?2 OR rowid <=
             (SELECT rowid FROM workflow_entries WHERE scope = ?1 ORDER BY rowid DESC LIMIT 1 OFFSET ?3))"""
         for scope in (GLOBAL_KEYS, DELIVERIES, FIRES):
-            await self._write(surplus, scope, time.time(), MAX_SHARED_ENTRIES)
+            await self._store.write(surplus, (scope, time.time(), MAX_SHARED_ENTRIES))
 
     def _runs(self, clause: str, *values: Any) -> list[RunRecord]:
         return [
             _decode_run(row[0]) for row in self._store.select(f"SELECT record FROM workflow_runs {clause}", *values)
         ]
-
-    def _write(self, statement: str, *values: Any) -> Awaitable[int]:
-        return asyncio.shield(self._store.write(statement, values))
 
 
 async def patiently(write: Callable[[], Awaitable[int]]) -> None:

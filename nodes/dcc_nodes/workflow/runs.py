@@ -7,6 +7,7 @@ import re
 import secrets
 import time
 import weakref
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -97,8 +98,7 @@ class Runs:
 
         for run in self.active.values():
             if run.record.origin.principal == principal and run.record.completed_at is None:
-                self._tasks.add(task := asyncio.create_task(cancel(run)))
-                task.add_done_callback(self._tasks.discard)
+                self._spawn(cancel(run))
 
     async def resume(self, run_id: str, force: list[str], inputs: Json, caller: Caller, home: Instance | None) -> bool:
         async def once() -> bool:
@@ -188,7 +188,10 @@ class Runs:
                     await self.journal.prune()
 
         self.active[record.id] = run = Run(self._gateway, self.journal, self._key_locks, record, spec)
-        self._tasks.add(task := asyncio.create_task(carry()))
+        self._spawn(carry())
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
     def _check_tool(self, step: Step, record: RunRecord, spec: WorkflowSpec) -> Problem | None:

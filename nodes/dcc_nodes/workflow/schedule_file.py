@@ -36,7 +36,7 @@ class Schedule:
     def secret(self) -> bytes:
         """Read each time, so that it can be changed. An empty one closes the webhook."""
         try:
-            text = read_text(self.folder / os.path.expanduser(self.secret_file)) if self.secret_file else ""
+            text = read_file(self.folder / os.path.expanduser(self.secret_file)) if self.secret_file else ""
         except SpecError:
             return b""
         return (text or os.environ.get(self.secret_env, "")).strip().encode(errors="surrogateescape")
@@ -49,6 +49,13 @@ class Schedule:
         return beside if os.path.isfile(beside) else None
 
 
+def read_file(path: Path) -> str:
+    """Opening a pipe would hold the whole daemon until something wrote to it."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise SpecError([Problem(path.name, None, "is not a regular file")])
+    return read_text(path)
+
+
 def is_schedule_file(name: str) -> bool:
     return re.fullmatch(r"([^.].*\.)?schedules\.ya?ml", name, re.IGNORECASE) is not None
 
@@ -59,7 +66,7 @@ def read_schedules(paths: list[Path]) -> tuple[dict[str, Schedule], list[str]]:
     unreadable = []
     for path in paths:
         try:
-            root = document(read_text(path), path.name)
+            root = document(read_file(path), path.name)
         except SpecError as error:
             unreadable.append(error.message)
             continue

@@ -21,8 +21,7 @@ from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RunRequest
 from dcc_nodes.workflow import expressions
 from dcc_nodes.workflow.journal import DELIVERIES, FIRES, Entry
-from dcc_nodes.workflow.reading import read_text
-from dcc_nodes.workflow.schedule_file import Schedule, is_schedule_file, read_schedules
+from dcc_nodes.workflow.schedule_file import Schedule, is_schedule_file, read_file, read_schedules
 from dcc_nodes.workflow.tool_step import digest
 
 if TYPE_CHECKING:
@@ -145,7 +144,7 @@ class Scheduler:
             trigger |= {"schedule_id": schedule.id, "workflow": schedule.workflow}
             request = RunRequest(inputs=expressions.render(schedule.inputs, {"trigger": trigger}), dcc=schedule.dcc)
             if (file := schedule.workflow_file()) is not None:
-                request.spec, request.file = read_text(file), file.name
+                request.spec, request.file = read_file(file), file.name
             else:
                 request.skill, _, request.name = schedule.workflow.rpartition("/")
             caller = Caller("schedule", schedule.id, agent_id=f"schedule:{schedule.id}")

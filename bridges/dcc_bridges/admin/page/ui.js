@@ -8,9 +8,9 @@ import { change, current, linkWith, refresh } from "./route.js";
 const MAX_SHOWN_CHARS = 20_000;
 const TYPING_MS = 250;
 const TONES = {
-  good: ["success", "completed", "available", "ready", "active", "loaded", "healthy", "connected"],
-  bad: ["failure", "failed", "error", "critical", "unreachable", "blocked", "denied"],
-  warn: ["busy", "paused", "waiting", "interrupted", "warning", "warn", "pending_restart"],
+  good: ["success", "completed", "available", "ready", "active", "loaded"],
+  bad: ["failure", "failed", "error", "critical", "unreachable", "blocked"],
+  warn: ["busy", "paused", "waiting", "interrupted", "warning", "warn"],
   info: ["running", "booting", "pending"],
 };
 const pressed = new WeakSet();
@@ -109,6 +109,19 @@ export function ask(title, body, { confirm = "OK", danger = false, required = fa
       resolve(accepted ? Object.fromEntries(new FormData(dialog.firstChild)) : null);
     };
   });
+}
+
+/** Work for a button, which is done only if the user confirms it. */
+export const ifSure = (title, text, confirm, work, danger = true) => async () => (await ask(title, h("p", text), { confirm, danger })) && work();
+
+/** A form that adds one text to a list. `props` are its input's. */
+export function adder(noun, props, add) {
+  const work = async ({ text }, element) => {
+    await add(text.trim());
+    element.reset();
+    return `Added the ${noun}.`;
+  };
+  return form({ class: "row" }, work, h("input", { name: "text", required: true, ...props }), h("button.primary", `Add ${noun}`));
 }
 
 async function copy(text) {

@@ -21,7 +21,7 @@ _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": 
 def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | None:
     """`size` is that of the host's reply, or 0 if it is unknown."""
     # A result may repeat an argument, with nothing to mark it as the secret that it was.
-    if masking.MASK in step.arguments or masking.is_ui_control(step.tool):
+    if masking.MASK in step.arguments or step.is_ui_control:
         return None
     output, changes = result.get("output"), None
     pictures: list[Picture] = []

@@ -1,6 +1,6 @@
 import { download, get } from "../api.js";
 import { h } from "../dom.js";
-import { callTable } from "../evidence.js";
+import { callTable, caller } from "../evidence.js";
 import { application, count, duration, plural, toolName, words } from "../format.js";
 import { icon } from "../icons.js";
 import { link } from "../route.js";
@@ -14,6 +14,7 @@ const VIEWS = [
   { tab: "", label: "Status", route: "health", show: status },
   { tab: "governance", label: "Governance", route: "governance", show: governance },
   { tab: "traffic", label: "Traffic", route: "traffic", show: traffic },
+  { tab: "searches", label: "Searches", route: "search-telemetry", show: searches },
   { tab: "feedback", label: "Feedback", route: "feedback", show: feedback },
 ];
 let update;
@@ -81,6 +82,27 @@ function traffic({ enabled, reason, frames }) {
   };
   const save = button([icon("download"), "Export"], () => download("traffic/export", {}, "traffic.jsonl"));
   return card(`The latest ${plural(frames.length, "frame")}`, h(".stack.tight.frames", frames.map(frame)), save);
+}
+
+function searches({ stats, recent }) {
+  if (!recent.length) return card(null, empty("skills", "No searches", "What agents have looked for since the gateway started is listed here."));
+  const share = (rate) => `${Math.round(100 * rate)}%`;
+  const columns = [
+    ["Time", (search) => time(search.at), "muted"],
+    ["Query", (search) => search.query_preview, "wrap"],
+    ["Caller", caller, "brief optional"],
+    ["Hits", (search) => (search.zero_results ? badge("none", "warn") : count(search.total)), "number"],
+    ["Called", (search) => (search.selected_rank ? `Hit ${search.selected_rank}` : "–"), "number"],
+  ];
+  return [
+    h(
+      ".stats",
+      stat("Searches", count(stats.total_searches), "The latest, since the gateway started"),
+      stat("Found nothing", share(stats.zero_result_rate), "A tool may be missing"),
+      stat("Led to a call", share(stats.call_after_search_rate), `${share(stats.top1_hit_rate)} to the first hit`),
+    ),
+    card(null, table("Searches", columns, recent, (search) => ({ key: search.search_id }))),
+  ];
 }
 
 function feedback({ entries }) {

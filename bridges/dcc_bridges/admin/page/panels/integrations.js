@@ -1,7 +1,7 @@
 import { get, post, send } from "../api.js";
 import { h } from "../dom.js";
 import { count, words } from "../format.js";
-import { ask, badge, button, card, code, facts, field, fold, form, notice, time } from "../ui.js";
+import { ask, badge, button, card, code, facts, field, fold, form, ifSure, notice, time } from "../ui.js";
 
 export const about = "Send traces, errors and events to your studio's tools. Nothing leaves until you set it up.";
 export const topics = [];
@@ -50,7 +50,7 @@ function integration(row, data) {
     if (!ok) throw new Error(message);
     return message;
   };
-  const remove = async () => (await ask(`Remove ${row.label}?`, h("p", "Its address and secrets are forgotten."), { confirm: "Remove", danger: true })) && store(null);
+  const remove = ifSure(`Remove ${row.label}?`, "Its address and secrets are forgotten.", "Remove", () => store(null));
   const buttons = h(".row", h("button.primary", "Save"), button("Send a test", test), row.config.url && button("Remove", remove, { class: "quiet" }));
   const settings = form({ class: "stack", "aria-label": row.label }, (values) => store(configOf(row.config, values)), h(".stack", { key: saves.get(name) }, inputs(row, data)), buttons);
   return h(

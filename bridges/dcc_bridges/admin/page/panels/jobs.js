@@ -2,7 +2,7 @@ import { get, path, post, send } from "../api.js";
 import { h } from "../dom.js";
 import { application, duration, toolName, words } from "../format.js";
 import { link } from "../route.js";
-import { ask, badge, button, card, empty, field, notice, table, time, toneOf } from "../ui.js";
+import { ask, badge, button, card, empty, field, ifSure, notice, table, time, toneOf } from "../ui.js";
 
 export const about = "Work that takes a while, and decisions that wait for a person.";
 export const topics = ["jobs", "workflows"];
@@ -32,10 +32,7 @@ export function view({ tasks, active, ended, schedules, problems }) {
 const took = (from, to) => (from ? duration((to ? Date.parse(to) : Date.now()) - Date.parse(from)) : "–");
 
 function canceller(name, route) {
-  const cancel = async () => {
-    const body = h("p", "A running tool stops at its next check. What has been done so far stays.");
-    if (await ask(`Stop ${name}?`, body, { confirm: "Stop it", danger: true })) await send("DELETE", route);
-  };
+  const cancel = ifSure(`Stop ${name}?`, "A running tool stops at its next check. What has been done so far stays.", "Stop it", () => send("DELETE", route));
   return button("Cancel", cancel, { "aria-label": `Cancel ${name}` });
 }
 

@@ -2,7 +2,7 @@ import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { linkWith } from "../route.js";
-import { ask, badge, button, card, empty, facts, field, filter, form, notice, select, table, tabs, toast } from "../ui.js";
+import { adder, ask, badge, button, card, empty, facts, field, filter, ifSure, notice, select, table, tabs, toast } from "../ui.js";
 
 export const about = "Find, install and update packages of skills.";
 export const pace = 60_000;
@@ -87,8 +87,8 @@ function installed({ packages, updates }) {
   const actions = (each) => {
     const { name, dcc } = each;
     const newer = among(updates.packages, each);
-    const confirmed = (title, text, action, verb, more) => async () =>
-      (await ask(`${title} ${name}?`, h("p", text), { confirm: title, danger: action === "uninstall" })) && change(action, { name, dcc, ...more }, verb);
+    const confirmed = (title, text, action, verb, more) =>
+      ifSure(`${title} ${name}?`, text, title, () => change(action, { name, dcc, ...more }, verb), action === "uninstall");
     const update = newer && confirmed("Update", `The code of version ${newer.latest_version} will run in your applications.`, "update", "Updated");
     const reinstall = confirmed("Reinstall", "It is fetched again, and any local edits are lost.", "install", "Reinstalled", { source: each.source_url, force: true });
     return h(
@@ -110,24 +110,16 @@ function installed({ packages, updates }) {
 }
 
 function sourceList(sources) {
-  const add = async ({ source }, element) => {
-    await post("marketplace/sources", { source });
-    element.reset();
-    return "Added the source.";
-  };
-  const remove = async ({ url }) => {
-    const body = h("p", "What was installed from it stays, but gets no updates.");
-    if (await ask("Remove this source?", body, { confirm: "Remove", danger: true })) await post("marketplace/sources", { source: url, remove: true });
-  };
+  const remove = ({ url }) => ifSure("Remove this source?", "What was installed from it stays, but gets no updates.", "Remove", () => post("marketplace/sources", { source: url, remove: true }));
   const columns = [
     ["Catalog", ({ url }) => h("code", url), "wrap"],
     ["From", ({ origin }) => origin, "optional muted"],
-    ["Action", (source) => source.origin === "configured" && button("Remove", () => remove(source), { "aria-label": `Remove ${source.url}` }), "number"],
+    ["Action", (source) => source.origin === "configured" && button("Remove", remove(source), { "aria-label": `Remove ${source.url}` }), "number"],
   ];
-  const input = h("input", { name: "source", required: true, "aria-label": "A catalog", placeholder: "A catalog's URL or full path, or a GitHub owner/repo" });
+  const input = { "aria-label": "A catalog", placeholder: "A catalog's URL or full path, or a GitHub owner/repo" };
   return card("Sources", [
     h("p.muted", "Of two packages with one name, that of the higher source wins. Add only catalogs that you trust."),
-    form({ class: "row" }, add, input, h("button.primary", "Add source")),
+    adder("source", input, (source) => post("marketplace/sources", { source })),
     sources.length > 0 && table("Sources", columns, sources, ({ url }) => ({ key: url })),
   ]);
 }

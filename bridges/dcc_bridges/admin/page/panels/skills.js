@@ -5,7 +5,7 @@ import { hostName, plural, toolName } from "../format.js";
 import { icon } from "../icons.js";
 import { link, linkWith } from "../route.js";
 import { argumentsOf, fields } from "../schema-form.js";
-import { ask, badge, button, card, code, empty, filter, fold, form, inline, notice, table, tabs } from "../ui.js";
+import { adder, ask, badge, button, card, code, empty, filter, fold, form, ifSure, inline, notice, table, tabs } from "../ui.js";
 import { noHosts } from "./instances.js";
 
 export const about = "The tools that each application offers, and the folders that they come from.";
@@ -98,25 +98,17 @@ function outcome({ reply, error }) {
 }
 
 function folders(paths) {
-  const add = async (values, element) => {
-    await post("skill-paths", { path: values.path.trim() });
-    element.reset();
-    return "Added the folder.";
-  };
-  const remove = async (entry) => {
-    const body = h("p", `Agents lose the skills in ${entry.path}. The files stay.`);
-    if (await ask("Remove this folder?", body, { confirm: "Remove", danger: true })) await send("DELETE", path`skill-paths/${entry.id}`);
-  };
+  const remove = (entry) => ifSure("Remove this folder?", `Agents lose the skills in ${entry.path}. The files stay.`, "Remove", () => send("DELETE", path`skill-paths/${entry.id}`));
   const columns = [
     ["Folder", (entry) => h("code", entry.path), "wrap"],
     ["Skills", (entry) => (entry.exists ? entry.skill_count : badge("missing", "bad")), "number"],
     ["From", (entry) => (entry.source === "admin" ? "This page" : "An application"), "optional muted"],
-    ["Action", (entry) => entry.source === "admin" && button("Remove", () => remove(entry), { "aria-label": `Remove ${entry.path}` }), "number"],
+    ["Action", (entry) => entry.source === "admin" && button("Remove", remove(entry), { "aria-label": `Remove ${entry.path}` }), "number"],
   ];
-  const input = h("input", { name: "path", required: true, "aria-label": "A folder of skills", placeholder: "The full path of a folder of skills" });
+  const input = { "aria-label": "A folder of skills", placeholder: "The full path of a folder of skills" };
   return card("Skill paths", [
     h("p.muted", "Skills are code that runs inside your applications, so add only folders that you trust."),
-    form({ class: "row" }, add, input, h("button.primary", "Add folder")),
+    adder("folder", input, (text) => post("skill-paths", { path: text })),
     paths.length > 0 && table("Skill paths", columns, paths, (entry) => ({ key: entry.id })),
   ]);
 }
