@@ -62,7 +62,7 @@ def message(text: str, stored_arguments: str) -> str:
 
 def is_ui_control(tool_slug: str) -> bool:
     """By the name alone, for a call that has not been resolved. A skill of any name may offer these tools."""
-    name = tool_slug.rpartition(".")[2]
+    name = tool_slug.strip().rpartition(".")[2]
     return name.startswith("ui_control__") or name.rpartition("__")[2] in ("act", "find", "wait_for")
 
 

@@ -3,7 +3,8 @@
     python tests/bench/search_gateway.py SKILLS_FOLDER [--rounds N]
 
 Give the `skills` folder of dcc-mcp-blender 0.2.26: the hosts are plain Python, with tools made from those skills.
-A round asks each tuning query once. Every reply is checked, and each figure is the best round's.
+A round asks each tuning query once. Every reply is checked, and each figure is the best round's. The CPU times
+are those until the tools are searchable: the hosts' is mostly the start of their interpreters.
 """
 
 import argparse
@@ -62,15 +63,24 @@ def time_searches(ask, queries):
     return statistics.median(times), statistics.quantiles(times, n=20)[-1], statistics.median(sizes)
 
 
+def cpu(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
+def count_ready(stack):
+    time.sleep(0.1)  # Or the asking would be much of the daemon's work.
+    return sum(row["dispatch"]["ready"] for row in stack.instances())
+
+
 def measure(folders, distinct, queries, rounds):
     """Start one host for each folder, all at once."""
     with redirect_stderr(io.StringIO()), Stack() as stack:  # A stack prints its logs as it ends.
         daemon = stack.start_daemon()
-        began = time.perf_counter()
+        began, before = time.perf_counter(), cpu(daemon)
         for folder in folders:
             stack.spawn(BIN / "dcc-mcp-server", "serve", "--app", "python", DCC_MCP_SKILL_PATHS=str(folder))
-        wait_for(lambda: sum(row["dispatch"]["ready"] for row in stack.instances()) == len(folders), "the hosts", 300)
-        ready = time.perf_counter() - began
+        wait_for(lambda: count_ready(stack) == len(folders), "the hosts", 300)
+        ready = time.perf_counter() - began, sum(map(cpu, stack.processes[1:])), cpu(daemon) - before
         post = poster(stack.port)
         total = json.loads(post("/v1/search", {"query": "bench", "mode": "exact", "limit": 1}))["total"]
         assert total == distinct, total
@@ -79,7 +89,7 @@ def measure(folders, distinct, queries, rounds):
             + time_searches(lambda query: post("/mcp", mcp("search", {"query": query})), queries)
             for _ in range(rounds)
         ]
-        return (*map(min, zip(*figures, strict=True)), ready, psutil.Process(daemon.pid).memory_info().rss / 1e6)
+        return (*map(min, zip(*figures, strict=True)), *ready, psutil.Process(daemon.pid).memory_info().rss / 1e6)
 
 
 def main():
@@ -91,7 +101,7 @@ def main():
     queries = [query for query, _ in read_queries(QUERIES / "tuning.tsv", tools)]
     many = list(multiplied(tools, 10_000))
     columns = ["REST median, ms", "p95, ms", "Reply, KB", "MCP median, ms", "p95, ms", "Reply, KB"]
-    columns += ["Until searchable, s", "Daemon, MB"]
+    columns += ["Until searchable, s", "Hosts' CPU, s", "Daemon's CPU, s", "Daemon, MB"]
     print(f"| Case | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     with tempfile.TemporaryDirectory() as scratch:
         parts = [write_skills(Path(scratch), many, start, 200) for start in range(0, len(many), 200)]

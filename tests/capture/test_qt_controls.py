@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -195,6 +196,30 @@ def test_the_audit_has_every_action_and_nothing_that_was_typed(qt):
         ("success", "set_text"),
     ]
     assert not any(b"blue-heron" in file.read_bytes() for file in qt.stack.home.rglob("*") if file.is_file())
+
+
+def test_a_copy_of_the_skill_under_another_name_keeps_nothing_that_was_typed(tmp_path):
+    name = "studio-" + "u" * 55  # So long that its tools' names end in a hash.
+    copy = shutil.copytree(ROOT / "skills/dcc_skills/library/any/ui-control", tmp_path / name)
+    (copy / "SKILL.md").write_text((copy / "SKILL.md").read_text().replace("name: ui-control", f"name: {name}"))
+    with new_stack() as stack:
+        recording = stack.folder / "traffic.jsonl"
+        stack.start_daemon("--traffic-capture", f"jsonl:{recording}")
+        qt = start(stack, QT_QPA_PLATFORM="offscreen", DCC_MCP_SKILL_PATHS=str(tmp_path))
+        tools = stack.post("/v1/describe", {"skill_name": name})[1]["tools"]
+        _, find, act, *_ = (tool["tool_slug"].rpartition(".")[2] for tool in tools)
+        found = qt.call(find, label="Name", role="text_field")
+        typed = {"action": "set_text", "control_id": found["matches"][0]["id"], "snapshot_id": found["snapshot_id"]}
+        qt.call(act, text="grey-egret", **typed)
+        assert "grey-egret" in json.dumps(qt.call(find))
+        mistake = {"tool_slug": qt.host.slug(act), "arguments": typed | {"text": ["grey-egret"]}}
+        assert stack.post("/v1/call", mistake)[0] == 400
+        assert not stack.post("/v1/call_batch", {"calls": [mistake]})[1]["success"]
+        assert stack.post("/v1/call", mistake | {"tool_slug": "maya.studio_ui__act"})[0] == 404
+        assert stack.get("/v1/debug/calls")["total"] == 6
+        wait_for(lambda: recording.read_text().count("v1/call") >= 12)
+        kept = [recording, *(file for file in stack.home.rglob("*") if file.is_file())]
+        assert [file.name for file in kept if b"grey-egret" in file.read_bytes()] == []
 
 
 def test_a_host_elsewhere_sends_its_own_picture_and_keeps_its_guards(stack, tmp_path):

@@ -4,6 +4,7 @@ import shlex
 import sys
 
 from harness import is_gone, wait_for
+from remote.support import Guest
 from supervisor.support import EDITOR, SEGFAULT
 
 READ_KEY = "import os; result = os.environ['STUDIO_KEY']"
@@ -25,6 +26,21 @@ def test_a_host_outlives_its_supervisor_and_daemon_and_recovery_is_bounded(studi
     seen = studio.diagnostics(second.id)
     assert (seen["state"], seen["restarts"], seen["process"], studio.launched()) == ("crashed", 1, None, [])
     assert [(each["exit_code"], len(each["calls"])) for each in seen["crashes"]] == [(None, 1), (-9, 0)]
+
+
+def test_a_token_learns_no_artefacts_address_from_the_calls_that_others_had_in_a_crash(studio):
+    _, host = studio.launch()
+    guest, admin = Guest(studio, "guest", dcc_types=["editor"]), Guest(studio, "admin", "tools", "admin")
+    address = "artefact://sha256/" + "5e" * 32
+    host.post("probe__execute_python", {"code": f"plate = {address!r}; {SEGFAULT}"})
+    second = studio.successor(host)
+    for ask in (
+        ("GET", f"/v1/instances/{second.id}/diagnostics"),
+        ("GET", f"/v1/resources/gateway%3A%2F%2Finstances%2F{second.id}%2Fdiagnostics"),
+        ("POST", "/v1/call", {"tool_slug": second.slug("process_status")}),
+    ):
+        assert address in str(admin.ok(*ask)), ask
+        assert "last words" in (shown := str(guest.ok(*ask))) and address not in shown, ask
 
 
 def test_an_adopted_host_that_is_told_to_end_stays_closed(studio):

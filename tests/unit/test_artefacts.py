@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dcc_bus import artefacts
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import previews
+from dcc_nodes.gateway.services import previews
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 texts = st.builds(str.__mul__, st.text(max_size=4), st.sampled_from([1, 400]))

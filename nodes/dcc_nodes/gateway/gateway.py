@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct
 
-from dcc_bus import __version__, wire
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.wire import Message
-from dcc_nodes import masking, supervisor
+from dcc_nodes import supervisor
 from dcc_nodes.gateway import requests
 from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.audit.filters import Filters, Page
+from dcc_nodes.gateway.audit.searches import Searches
 from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.calls.batch import call_batch
@@ -31,10 +31,11 @@ from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.offers.listing import Offers
 from dcc_nodes.gateway.offers.prompts import Prompts
 from dcc_nodes.gateway.offers.resources import Resources
-from dcc_nodes.gateway.record import Step
+from dcc_nodes.gateway.overview import Overview, SkillListing, ToolListing
 from dcc_nodes.gateway.requests import Caller, Json, Selector
+from dcc_nodes.gateway.services.feedback import Feedback, FeedbackQuery, FeedbackRequest
+from dcc_nodes.gateway.services.finding import Finding
 from dcc_nodes.gateway.services.stand_in import StandIns
-from dcc_nodes.gateway.skills import first_skills
 from dcc_nodes.gateway.skills.catalog import Catalog
 from dcc_nodes.gateway.skills.finder import Finder
 from dcc_nodes.gateway.skills.loading import Loader
@@ -65,8 +66,7 @@ class Gateway:
         self.send = send
         self.admitting = asyncio.Event()  # While it is clear, new requests and workflows' steps wait untouched.
         self.admitting.set()
-        self.registry = registry = Registry(functools.partial(planning.hidden, policy))
-        first_skills.load_when_ready(registry)
+        self.registry = registry = Registry(policy.hides_tool)
         self.catalog = Catalog(lambda: (host.toolset for host in registry.hosts.values() if host.toolset))
         self.audit = Audit(store)
         self.dispatcher = Dispatcher(epoch, send, store, self.audit, registry.publish)
@@ -78,26 +78,34 @@ class Gateway:
         self.workflows = Workflows(self)
         self.jobs.serve_run = self.workflows.as_job
         finder = Finder(registry, self.catalog, policy)
-        loader = Loader(registry, self.membership, self.dispatcher, policy)
-        offers = Offers(registry, policy, self.calls)
-        self.resources = Resources(self, offers)
-        prompts = Prompts(offers, self.resources)
+        self.searches = Searches(self.audit, epoch, finder.search)
+        loader, overview = Loader(self), Overview(registry, policy, store, base_url)
+        self.offers = Offers(registry, policy, self.calls)
+        self.resources = Resources(self)
+        prompts, feedback = Prompts(policy, self.offers, self.resources), Feedback(store, registry.publish)
         self.methods: dict[str, tuple[type[Any], Method]] = {
             "call": (requests.CallRequest, self.calls.call),
             "call_batch": (requests.BatchRequest, functools.partial(call_batch, self.calls)),
-            "search": (requests.SearchRequest, finder.search),
+            "search": (requests.SearchRequest, self.searches.search),
             "describe": (requests.DescribeRequest, finder.describe),
-            "load_skill": (requests.SkillRequest, self._audited("load_skill", loader.load)),
-            "unload_skill": (requests.SkillRequest, self._audited("unload_skill", loader.unload)),
+            "load_skill": (requests.SkillRequest, loader.load),
+            "unload_skill": (requests.SkillRequest, loader.unload),
             "reload_skills": (Selector, loader.reload),
             "resources": (Selector, self.resources.listing),
             "read_resource": (requests.ResourceRequest, self.resources.read),
             "prompts": (Selector, prompts.listing),
             "prompt": (requests.PromptRequest, prompts.get),
             "complete": (requests.CompletionRequest, prompts.complete),
-            "instances": (Selector, self._instances),
-            "ready": (Selector, self._ready),
-            "health": (Selector, self._health),
+            "instances": (Selector, overview.instances),
+            "ready": (Selector, overview.ready),
+            "health": (Selector, overview.health),
+            "context": (Selector, overview.context),
+            "instance_context": (Selector, overview.instance_context),
+            "list_tools": (ToolListing, overview.list_tools),
+            "list_skills": (SkillListing, overview.list_skills),
+            "feedback": (FeedbackRequest, feedback.record),
+            "finding": (Finding, feedback.record),
+            "list_feedback": (FeedbackQuery, feedback.latest),
             "job": (
                 requests.JobRequest,
                 lambda job, caller: jobs.status(job.job_id, job.include_result, caller=caller),
@@ -113,7 +121,6 @@ class Gateway:
         }
         self._launches = str(home_dir() / "daemon" / supervisor.FOLDER)
         registry.listeners.append(self._follow_launches)
-        self._started = time.monotonic()
         self._ticks = 0
         self.membership.restore()
         self._tick()
@@ -166,56 +173,6 @@ class Gateway:
         if self._ticks % PRUNE_EVERY_TICKS == 0:
             self.store.prune()
         self._ticks += 1
-
-    def _audited(self, name: str, method: Method) -> Method:
-        async def audited(request: requests.SkillRequest, caller: Caller) -> Json:
-            record = self.calls.new_record(requests.NO_META, caller, [])
-            skills = [name for name in (request.skill_name, *request.skill_names) if name]
-            record.steps = [Step(name, "".join(skills[:1]), masking.excerpt({"skills": skills}))]
-            try:
-                result = await method(request, caller)
-            except BusError as error:
-                record.fail(error)
-                self.audit.note(record)
-                raise
-            host = self.registry.get(result["instance_id"])
-            record.target = host.target if host else record.target
-            self.audit.note(record, {})
-            return result
-
-        return audited
-
-    async def _instances(self, request: Selector, caller: Caller) -> Json:
-        rows = [host.row(caller.base_url or self.base_url) for host in self.registry.select(request, caller)]
-        return {"total": len(rows), "by_source": {"bus": len(rows)}, "instances": rows}
-
-    async def _ready(self, request: Selector, caller: Caller) -> Json:
-        fields = ("instance_id", "dcc_type", "status", "mcp_url", "readiness", "dispatch")
-        rows = [
-            {field: row[field] for field in fields} for row in (await self._instances(request, caller))["instances"]
-        ]
-        ready = sum(all(row["readiness"].values()) for row in rows)
-        return {
-            "ok": self.store.failure is None,
-            "checks": {"gateway": True, "storage": self.store.failure is None},
-            "live_instance_count": len(rows),
-            "ready_instance_count": ready,
-            "not_ready_instance_count": len(rows) - ready,
-            "instances": rows,
-        }
-
-    async def _health(self, _: object, caller: Caller) -> Json:
-        failure = self.store.failure
-        return {
-            "ok": failure is None,
-            "service": "dcc-mcp-gateway",
-            "version": __version__,
-            "bus_protocol": wire.VERSION,
-            "pid": os.getpid(),
-            "uptime_secs": round(time.monotonic() - self._started),
-            "read_only": self.policy.read_only or caller.grant.read_only,
-            **({} if failure is None else {"error": failure.to_dict()}),
-        }
 
 
 async def _no_traffic(*_: object) -> Json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from dcc_nodes.gateway.audit import blocks as audit_blocks
+from dcc_nodes.gateway.audit import blocks
 
 # A new file takes every step too, so there is one description of each table.
 _STEPS = (
@@ -56,5 +56,5 @@ def upgrade(connection: sqlite3.Connection, version: int) -> None:
     """In one transaction: a failure or a kill leaves the earlier format whole."""
     with connection:
         connection.executescript(f"BEGIN IMMEDIATE; {''.join(_STEPS[version:])} PRAGMA user_version = {VERSION};")
-        while block := audit_blocks.next_to_seal(connection):
-            connection.execute(audit_blocks.SEAL, block)
+        while block := blocks.next_to_seal(connection):
+            connection.execute(blocks.SEAL, block)

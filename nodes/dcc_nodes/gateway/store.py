@@ -8,8 +8,8 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ import msgspec
 from dcc_bus.errors import BusError
 from dcc_nodes import limits
 from dcc_nodes.gateway import schema
-from dcc_nodes.gateway.audit import blocks as audit_blocks
+from dcc_nodes.gateway.audit import blocks
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Json
 
@@ -47,13 +47,13 @@ _PRUNE = (
 _PRUNE_AUDIT = f"""DELETE FROM audit WHERE id < coalesce((SELECT id FROM audit
     WHERE id < (SELECT min(id) FROM audit) + {PRUNED_AT_ONCE} AND at >= :now - :audit_secs
     AND id > (SELECT max(id) FROM audit) - :max_audit
-    AND id >= (SELECT coalesce(max(number) + 1, 0) * {audit_blocks.ROWS} FROM (
+    AND id >= (SELECT coalesce(max(number) + 1, 0) * {blocks.ROWS} FROM (
         SELECT number, sum(stored_bytes) OVER (ORDER BY number DESC) AS total FROM audit_blocks
     ) WHERE total > :max_audit_bytes)
     ORDER BY id LIMIT 1), (SELECT min(id) FROM audit) + {PRUNED_AT_ONCE})"""
 _OLDEST = "coalesce((SELECT min(id) FROM audit), 1 << 62)"
 _PRUNE_WITH_AUDIT = (
-    f"DELETE FROM audit_blocks WHERE number < {_OLDEST} / {audit_blocks.ROWS}",
+    f"DELETE FROM audit_blocks WHERE number < {_OLDEST} / {blocks.ROWS}",
     f"DELETE FROM audit_results WHERE row < {_OLDEST}",
     f"DELETE FROM audit_pictures WHERE row < {_OLDEST}",
 )
@@ -95,6 +95,7 @@ class Store:
         self.failure: BusError | None = None  # Of the latest write.
         self._damaged = False
         self._thread = _WriterThread()
+        self._spare: list[sqlite3.Connection] = []  # For long reads. A new connection parses the schema again.
         try:
             self._open()
         except sqlite3.Error as error:
@@ -122,7 +123,7 @@ class Store:
         self._reader = self._connect_to_read()
 
     def _connect_to_read(self) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+        return sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None, check_same_thread=False)
 
     def _check(self, connection: sqlite3.Connection) -> None:
         """A long audit would take seconds. Nothing that runs depends on it, so damage there is left to show in use."""
@@ -137,11 +138,11 @@ class Store:
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._reader.close()
-        self._writer.close()
+        for connection in (*self._spare, self._reader, self._writer):
+            connection.close()
 
     def write(self, statement: str, values: Sequence[Any] | Json = ()) -> asyncio.Future[int]:
-        """Return a future for the number of rows changed. It fails with `BusError`, and must not be cancelled."""
+        """Return a future for the number of rows changed, or `BusError`. Cancelling it does not stop the write."""
         return self._on_thread(lambda: self._writer.execute(statement, values).rowcount)
 
     def transact(self, writing: Callable[[sqlite3.Connection], Value]) -> asyncio.Future[Value]:
@@ -170,8 +171,7 @@ class Store:
 
         def run() -> Value:
             try:
-                with closing(self._connect_to_read()) as connection:
-                    connection.executescript("PRAGMA cache_size = -256; BEGIN")
+                with self._snapshot() as connection:
                     return reading(connection)
             except sqlite3.Error as error:
                 raise self._explain(error) from None
@@ -179,6 +179,24 @@ class Store:
                 raise BusError("storage-failed", f"Part of {self.path} cannot be read: {error}.") from None
 
         return await asyncio.to_thread(run)
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._spare.pop()
+        except IndexError:
+            connection = self._connect_to_read()
+        try:
+            connection.executescript("PRAGMA cache_size = -256; BEGIN")
+            yield connection
+            connection.rollback()
+        except BaseException:
+            connection.close()
+            raise
+        if self._spare:
+            connection.close()
+        else:
+            self._spare.append(connection)
 
     def save(self, record: Record) -> asyncio.Future[int]:
         return self.write(*_saving(record, None))
@@ -265,9 +283,14 @@ class Store:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Value] = loop.create_future()
 
+        def succeed(value: Value) -> None:
+            if not future.cancelled():
+                future.set_result(value)
+
         def fail(error: BusError) -> None:
-            future.set_exception(error)
-            future.exception()  # `_explain` has logged it, whether or not anyone awaits this.
+            if not future.cancelled():
+                future.set_exception(error)
+                future.exception()  # `_explain` has logged it, whether or not anyone awaits this.
 
         def run() -> None:
             try:
@@ -279,7 +302,7 @@ class Store:
                 return
             if proves_health and value:  # A statement that changed no row wrote nothing.
                 self.failure = None
-            loop.call_soon_threadsafe(future.set_result, value)
+            loop.call_soon_threadsafe(succeed, value)
 
         self._thread.submit(run)
         return future

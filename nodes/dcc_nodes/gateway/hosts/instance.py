@@ -121,6 +121,7 @@ class Instance:
         self.unacknowledged: list[str] = []
         self.last_edit: Record | None = None
         self.published_scene = self.scene_version()
+        self.scene_has_changed = False  # A heartbeat has shown it, and nobody has been told yet.
         self.loaded_quietly = False  # A call has loaded a skill or group, and nobody has been told yet.
 
     def remembered(self) -> Remembered:

@@ -18,7 +18,6 @@ from dcc_nodes.gateway.calls.dispatch import GATEWAY_ORIGIN
 from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
 from dcc_nodes.gateway.calls.queue import Call
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.offers.listing import only
 from dcc_nodes.gateway.record import Record, Step, Target
 from dcc_nodes.gateway.requests import Caller, Json, LaunchRequest, Selector, StopRequest
 from dcc_nodes.supervisor import launches, processes, watching
@@ -85,9 +84,12 @@ class Lifecycle:
         if not self._gateway.policy.allows_dcc(dcc) or caller.dcc not in (None, dcc) or not caller.grant.reaches(dcc):
             raise self._gateway.policy.denial("dcc-allowlist", "describe", dcc, instance_id)
         facts = {"instance_id": instance_id, "dcc_type": dcc}
-        if launch is not None:
-            return facts | await asyncio.to_thread(launch.diagnostics)
-        return facts | {"supervised": False, "process": await asyncio.to_thread(processes.usage, identity)}
+        if launch is None:
+            return facts | {"supervised": False, "process": await asyncio.to_thread(processes.usage, identity)}
+        found = await asyncio.to_thread(launch.diagnostics)
+        for crash in found["crashes"]:  # As in the audit. An argument may be the address of a private artefact.
+            crash["calls"] = [call for call in crash["calls"] if caller.grant.sees_work_of(call.get("principal", ""))]
+        return facts | found
 
     async def _stop(self, request: StopRequest, caller: Caller, record: Record) -> Json:
         gateway = self._gateway
@@ -148,8 +150,7 @@ class Lifecycle:
     def _one_host(self, selector: Selector, caller: Caller) -> Instance:
         if not selector.instance_id:
             raise BusError("bad-request", "Name the instance by its id.")
-        hosts = self._gateway.registry.select(selector, caller)
-        return only([(host,) for host in hosts], "instance", selector.instance_id)[0]
+        return self._gateway.registry.one(selector, caller)
 
     async def _launch_of(self, instance_id: str) -> Launch | None:
         async with self._in_order:
@@ -204,6 +205,7 @@ def _summary(call: Call) -> Json:
         "tool": ", ".join(step.tool for step in record.steps),
         "arguments": ", ".join(step.arguments for step in record.steps),
         "request_id": record.request_id or record.id,
+        "principal": record.origin.principal,
         "agent_id": record.origin.agent_id,
         "started": call.started,
     }

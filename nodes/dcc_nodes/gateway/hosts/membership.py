@@ -6,9 +6,6 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Iterable
-from contextlib import suppress
-from itertools import compress
 
 import msgspec
 
@@ -19,7 +16,6 @@ from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.calls.dispatch import Dispatcher
 from dcc_nodes.gateway.calls.queue import Call
-from dcc_nodes.gateway.hosts import remote
 from dcc_nodes.gateway.hosts.instance import (
     Heartbeat,
     Held,
@@ -32,16 +28,13 @@ from dcc_nodes.gateway.hosts.instance import (
 )
 from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.record import Origin, Record, Step
-from dcc_nodes.gateway.requests import Json
-from dcc_nodes.gateway.skills.catalog import Announced, Catalog, Toolset
+from dcc_nodes.gateway.skills.catalog import Catalog
+from dcc_nodes.gateway.skills.reading import SkillReader
 from dcc_nodes.gateway.store import Store
-from dcc_skills.model import Skill
 
 log = logging.getLogger(__name__)
 
-PROBE_TIMEOUT_SECS = 2
-SOURCE_TURN_SECS = 2  # How long one host has to send a skill's files, before another that has them is asked too.
-MAX_SOURCE_WAIT_SECS = 10  # So that no host can keep others waiting by taking turn after turn.
+CATCH_UP_SECS = 0.24  # Just under a tick.
 DEATH_CHECKS_SECS = (0, 0.02, 0.1)  # A process closes its sockets a moment before it ends.
 _INSTANCE_ID = re.compile(r"[a-z0-9]{8}[a-z0-9-]{0,56}")
 _EARLIER_DAEMON = Origin("earlier-daemon", "owner")
@@ -59,9 +52,7 @@ class Membership:
         self._machine = machine_id()
         self._loop = asyncio.get_running_loop()
         self._homeless: list[Call] = []  # Jobs that wait for a successor to their dead host.
-        self._behind: set[Instance] = set()  # Hosts with something to tell or acknowledge at the next tick.
-        self._departed_keys: dict[str, str] = {}  # By short id. A slug that callers still hold stays its machine's.
-        self._reading: dict[str, tuple[asyncio.Future[None], float]] = {}  # By digest, each with the end of its turn.
+        self.skills = SkillReader(registry, catalog, dispatcher, self._resume_jobs)
 
     def restore(self) -> None:
         """Expect the last daemon's hosts back. Until they are, each still makes a vague target ambiguous."""
@@ -70,7 +61,6 @@ class Membership:
         for host in known:
             if host.left:
                 self._registry.note_departure(host, host.left[0])
-                self._departed_keys[host.short] = host.key
             else:
                 self._registry.add(host)
         for record in self._store.unfinished():
@@ -89,8 +79,7 @@ class Membership:
         host = self._registry.hosts.get(name[:8])
         if not _INSTANCE_ID.fullmatch(name) or (host is not None and (host.id, host.dcc) != (name, hello.dcc)):
             raise BusError("bad-request", f"A host's name is a new lower-case UUID, not {name!r}.")
-        key = far.key if far else ""
-        if key != (host.key if host else self._departed_keys.get(name[:8], key)):
+        if not self._registry.may_take(name, far.key if far else ""):
             raise BusError("policy-denied", "A host with another key has this name.")
         if host is None:
             host = Instance(Remembered(name, hello, remote=far))
@@ -124,7 +113,7 @@ class Membership:
         log.info("%s joined (%s)", host.target.display_id, where)
         self._registry.changed("instance.joined", host)
         if host.toolset is None:
-            self.catalogue(host)
+            self.skills.catalogue(host)
         else:
             self._resume_jobs(host)
         self._dispatcher.feed(host)
@@ -139,16 +128,16 @@ class Membership:
             self._loop.call_later(delay, self._check, host)
 
     def check(self) -> None:
-        now = time.monotonic()
+        now, behind = time.monotonic(), []
         for host in list(self._registry.hosts.values()):
             # A child process can hold a dead host's socket open, so silence is a reason to look too.
             if not host.linked or now - host.heard_at > (0.5 if host.queue.held else limits.SILENT_AFTER_SECS):
                 self._check(host)
-            if host.unacknowledged or host.loaded_quietly:
-                self._behind.add(host)
-        if self._behind:
-            self._loop.call_soon(self._catch_up, list(self._behind))
-            self._behind.clear()
+            if host.unacknowledged or host.loaded_quietly or host.scene_has_changed:
+                behind.append(host)
+        # All at once, the hosts of a busy studio would hold up every call for tens of milliseconds.
+        for place, host in enumerate(behind):
+            self._loop.call_later(place * CATCH_UP_SECS / max(len(behind), 100), self._catch_up, host)
         for call in self._homeless:
             if not call.done and call.host.left and time.time() - call.host.left[1] > limits.REQUEUE_SECS:
                 self._dispatcher.finish(call, error=offline(call.host.target, "host-died", UNKNOWN))
@@ -161,104 +150,15 @@ class Membership:
     def heartbeat(self, host: Instance, heartbeat: Heartbeat) -> None:
         has_moved = heartbeat.scene != host.state.scene
         host.beat(heartbeat)
-        if host.published_scene != host.scene_version():
-            self._behind.add(host)
+        host.scene_has_changed = host.published_scene != host.scene_version()
         if has_moved:  # A successor is known by its scene.
             self.remember(host)
         if heartbeat.skills is not None:
             host.hello.skills, host.hello.tools = heartbeat.skills, heartbeat.tools or []
-            self.catalogue(host)
+            self.skills.catalogue(host)
 
-    def catalogue(self, host: Instance) -> asyncio.Task[None]:
-        if host.cataloguing is not None:
-            host.cataloguing.cancel()
-        host.cataloguing = self._loop.create_task(self._catalogue(host))
-        return host.cataloguing
-
-    async def rescan(self, host: Instance) -> None:
-        await self._take_announcement(host, limits.CALL_TIMEOUT_SECS)
-        self.catalogue(host)
-        while host.cataloguing is not None and not host.cataloguing.done():  # A later one may take its place.
-            await asyncio.wait([host.cataloguing])
-
-    async def probe(self, host: Instance, skills: Iterable[Skill], timeout: float = PROBE_TIMEOUT_SECS) -> None:
-        """Learn which of the skills' requirements the host lacks. If it does not say, its last answer stands."""
-        toolset, wanted = host.toolset, list({each for skill in skills for each in skill.requirements})
-        if toolset is not None and wanted:
-            with suppress(BusError, msgspec.ValidationError):
-                params = {"requirements": [(each.kind, each.name) for each in wanted]}
-                answers = msgspec.convert((await self._ask(host, "lacks", params, timeout)).get("lacks"), list[bool])
-                toolset.lacking[host] = toolset.lacking.get(host, set()).difference(wanted) | {
-                    *compress(wanted, answers)
-                }
-
-    async def _take_announcement(self, host: Instance, timeout: float) -> None:
-        try:
-            found = msgspec.convert(await self._ask(host, "rescan", {}, timeout), Heartbeat)
-        except msgspec.ValidationError as error:
-            raise BusError("backend-error", f"The host's list of skills cannot be read: {error}") from None
-        host.hello.skills = found.skills or []
-        if found.tools is not None:
-            host.hello.tools = found.tools
-
-    async def _catalogue(self, host: Instance) -> None:
-        try:
-            if any(not skill.digest for skill in host.hello.skills):
-                await self._take_announcement(host, limits.JOB_TIMEOUT_SECS)
-            skills, toolset, patient_until = host.hello.skills, None, time.monotonic() + MAX_SOURCE_WAIT_SECS
-            while toolset is None:
-                skills, toolset = await self._read_skills(host, skills, patient_until)
-        except BusError as error:
-            log.warning("Cannot get the skills of %s: %s", host.target.display_id, error.message)
-            if not host.linked:
-                host.toolset = None  # Or its next hello would take the old one for current.
-            return
-        known = set(host.toolset.problems if host.toolset else ())
-        paths = {skill.digest: skill.path for skill in reversed(skills)}
-        host.toolset, host.folders = toolset, {name: paths.get(digest, "") for name, digest in toolset.digests.items()}
-        host.loaded = {name: groups for name, groups in host.loaded.items() if name in toolset.skills}
-        for problem, text in zip(toolset.problems, host.skill_problems(), strict=True):
-            if problem not in known:
-                log.warning("A skill has a problem: %s", text)
-        self._registry.changed("instance.ready", host)
-        self._resume_jobs(host)
-        await self.probe(host, toolset.skills.values(), limits.JOB_TIMEOUT_SECS)
-
-    async def _read_skills(
-        self, host: Instance, skills: list[Announced], patient_until: float
-    ) -> tuple[list[Announced], Toolset | None]:
-        """After a restart, hundreds of hosts announce the same files at once. One of them sends them."""
-        missing, now = self._catalog.missing(skills), time.monotonic()
-        for done, until in filter(None, map(self._reading.get, missing)):
-            if now < min(until, patient_until):
-                await asyncio.wait([done], timeout=until - now)
-                return skills, None
-        turn = self._loop.create_future(), now + SOURCE_TURN_SECS
-        self._reading |= dict.fromkeys(missing, turn)
-        try:
-            sources = await self._ask(host, "sources", {"digests": missing}) if missing else {}
-            if host.remote is None:
-                sources = dict.fromkeys(missing) | sources
-            else:
-                sources = remote.proven(sources, missing)
-                if unproven := set(missing) - sources.keys():
-                    log.warning("%s did not send the files of %s skills", host.target.display_id, len(unproven))
-                    skills = [skill for skill in skills if skill.digest not in unproven]
-            running = {host.folders[name]: skill for name, skill in host.toolset.skills.items()} if host.toolset else {}
-            return skills, await self._catalog.toolset(host.dcc, skills, sources, host.hello.tools, running)
-        finally:
-            turn[0].set_result(None)
-            self._reading = {digest: other for digest, other in self._reading.items() if other is not turn}
-
-    async def _ask(self, host: Instance, method: str, params: Json, timeout: float = limits.JOB_TIMEOUT_SECS) -> Json:
-        """Out of turn, or a long job would hide its host's tools, and apart from the main thread, as a disk is slow."""
-        return await self._dispatcher.ask(host, method, params | {"affinity": "any"}, timeout, out_of_turn=True)
-
-    def _catch_up(self, hosts: list[Instance]) -> None:
-        """What calls change is told once a tick, and for one host in a turn of the loop, so that no call waits."""
-        host = hosts.pop()
-        if hosts:
-            self._loop.call_soon(self._catch_up, hosts)
+    def _catch_up(self, host: Instance) -> None:
+        """What calls change is told once a tick, so that no call waits for it."""
         if host.left:
             return
         self._dispatcher.acknowledge(host)
@@ -266,6 +166,7 @@ class Membership:
             host.loaded_quietly = False
             self.remember(host)
             self._registry.changed("instance.skills", host)
+        host.scene_has_changed = False
         if host.published_scene != host.scene_version():
             host.published_scene = host.scene_version()
             self._registry.publish("scene.changed", host.candidate())
@@ -293,9 +194,6 @@ class Membership:
         host.linked, host.left = False, (reason, time.time() - (time.monotonic() - host.heard_at))
         if host.cataloguing is not None:
             host.cataloguing.cancel()
-        self._departed_keys[host.short] = host.key
-        if len(self._departed_keys) > limits.MAX_DEPARTED:
-            del self._departed_keys[next(iter(self._departed_keys))]
         self._registry.remove(host, reason)
         self._end_calls(host, reason)
         self.remember(host)

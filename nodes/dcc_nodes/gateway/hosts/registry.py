@@ -6,8 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-from rapidfuzz import fuzz, process
+from typing import NamedTuple
 
 from dcc_bus.errors import BusError
 from dcc_nodes import limits
@@ -21,18 +20,29 @@ MIN_ID_PREFIX = 4
 Listener = Callable[[str, Json], None]
 
 
+class Departed(NamedTuple):
+    target: Target
+    reason: str
+    key: str
+
+
 class Registry:
     def __init__(self, hidden: Callable[[Instance, Tool], object]) -> None:
         self.hosts: dict[str, Instance] = {}  # By short id.
         self.generation = 0  # Goes up whenever the tools on offer change.
         self.listeners: list[Listener] = []
         self._hidden = hidden
-        self._departed: dict[str, tuple[Target, str]] = {}
+        self._departed: dict[str, Departed] = {}  # By short id.
         self._change = asyncio.Event()
 
     def get(self, instance_id: str) -> Instance | None:
         host = self.hosts.get(instance_id[:8])
         return host if host is not None and host.id == instance_id else None
+
+    def may_take(self, instance_id: str, key: str) -> bool:
+        """A slug that callers still hold stays its machine's, also after the host has gone."""
+        holder = self.hosts.get(instance_id[:8]) or self._departed.get(instance_id[:8])
+        return holder is None or holder.key == key
 
     def add(self, host: Instance) -> None:
         self.hosts[host.short] = host
@@ -44,7 +54,7 @@ class Registry:
         self.changed("instance.left", host, reason=reason)
 
     def note_departure(self, host: Instance, reason: str) -> None:
-        self._departed[host.short] = host.target, reason
+        self._departed[host.short] = Departed(host.target, reason, host.key)
         if len(self._departed) > limits.MAX_DEPARTED:
             del self._departed[next(iter(self._departed))]
 
@@ -83,6 +93,13 @@ class Registry:
             said = ", ".join([*types, *prefixes])
             raise BusError("unknown-slug", f"No one host fits all of: {said}.", candidates=self._candidates(caller))
         return hosts
+
+    def one(self, selector: Selector, caller: Caller) -> Instance:
+        hosts = self.select(selector, caller)
+        if len(hosts) != 1:
+            kind, candidates = "ambiguous" if hosts else "not-found", [host.candidate() for host in hosts]
+            raise BusError(kind, f"{len(hosts)} hosts fit. Give one's whole instance id.", candidates=candidates)
+        return hosts[0]
 
     async def settled(
         self,
@@ -170,7 +187,7 @@ class Registry:
         return [host.candidate() for host in _unreserved(self.reached_by(caller))]
 
     def _absent(self, prefix: str, caller: Caller) -> BusError:
-        for target, reason in self._departed.values():
+        for target, reason, _ in self._departed.values():
             if target.instance_id.startswith(prefix) and caller.grant.reaches(target.dcc_type):
                 return offline(target, reason)
         message = f"No instance's id starts with {prefix!r}. Search again: a DCC gets a new id each time it starts."
@@ -198,6 +215,8 @@ def not_ready(host: Instance) -> BusError:
 
 
 def _closest(name: str, choices: dict[str, str]) -> list[str]:
+    from rapidfuzz import fuzz, process
+
     return [key for _, _, key in process.extract(name, choices, scorer=fuzz.ratio, limit=3, score_cutoff=55)]
 
 

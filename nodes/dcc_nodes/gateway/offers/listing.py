@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.access.policy import Policy
-from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.calls.path import Calls
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.hosts.registry import Registry
@@ -28,23 +27,19 @@ class Offers:
         self._registry = registry
         self._policy = policy
         self._calls = calls
-        self.shared = policy.shared
 
     async def hosts(self, selector: Selector, caller: Caller) -> list[Instance]:
         hosts = await self._registry.settled(selector, caller, patience=LIST_PATIENCE_SECS)
-        return [host for host in hosts if self.shows(host.dcc)]
-
-    def shows(self, dcc: str) -> bool:
-        return self._policy.allows_dcc(dcc)
+        return [host for host in hosts if self._policy.allows_dcc(host.dcc)]
 
     def skills(self, host: Instance) -> Iterator[Skill]:
         """A skill whose every tool is hidden is hidden with them."""
         for skill in self._policy.visible_skills(host):
-            if not skill.tools or any(self.tools(host, skill)):
+            if not skill.tools or self.tools(host, skill):
                 yield skill
 
-    def tools(self, host: Instance, skill: Skill) -> Iterator[str]:
-        return (tool.name for tool in skill.tools if not planning.hidden(self._policy, host, tool))
+    def tools(self, host: Instance, skill: Skill) -> list[str]:
+        return [tool.name for tool in self._policy.visible_tools(host, skill)]
 
     def shown(self, host: Instance, skill: Skill, offers: tuple[Offer, ...]) -> Iterator[Offer]:
         return (offer for offer in offers if offer.tool is None or offer.tool in self.tools(host, skill))

@@ -14,7 +14,7 @@ from dcc_nodes.gateway import requests
 from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.audit.filters import Filters, Page
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.offers.listing import Offers, only
+from dcc_nodes.gateway.offers.listing import only
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, ResourceRequest
 from dcc_skills.model import Resource, Tool
@@ -80,9 +80,9 @@ class _InstanceQuery(Struct, forbid_unknown_fields=True):
 
 
 class OwnResources:
-    def __init__(self, gateway: Gateway, offers: Offers) -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._offers = offers
+        self._offers = gateway.offers
         self._events: deque[Json] = deque(maxlen=MAX_EVENTS)
         gateway.registry.listeners.append(self._note)
 
@@ -102,7 +102,7 @@ class OwnResources:
     def shows(self, event: Json, grant: Grant) -> bool:
         dcc = event.get("dcc_type")
         about_host = dcc and grant.reaches(dcc) and not event.keys() & {"job_id", "workflow_id", "feedback_id"}
-        return bool(about_host or "admin" in grant.rights) and (not dcc or self._offers.shows(dcc))
+        return bool(about_host or "admin" in grant.rights) and (not dcc or self._gateway.policy.allows_dcc(dcc))
 
     def is_about(self, uri: str, instance_id: str) -> bool:
         """Whether the resource shows this host's row."""
@@ -126,7 +126,7 @@ class OwnResources:
     async def _value(self, request: ResourceRequest, caller: Caller) -> Json | None:
         gateway, uri = self._gateway, request.uri
         path, _, query = uri.partition("?")
-        hosts = [host for host in gateway.registry.select(request, caller) if self._offers.shows(host.dcc)]
+        hosts = [host for host in gateway.registry.select(request, caller) if gateway.policy.allows_dcc(host.dcc)]
         base_url = caller.base_url or gateway.base_url
         match [unquote(part) for part in path.replace("://", "/", 1).split("/")]:
             case ["gateway", "instances"]:
@@ -186,7 +186,7 @@ class OwnResources:
             for skill in self._offers.skills(host):
                 if skill.name not in entries:
                     about = {"name": skill.name, "description": skill.description, "version": skill.version}
-                    entries[skill.name] = about | {"tools": list(self._offers.tools(host, skill)), "instance_ids": []}
+                    entries[skill.name] = about | {"tools": self._offers.tools(host, skill), "instance_ids": []}
                 entries[skill.name]["instance_ids"].append(host.short)
         return entries
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from dcc_bus.errors import BusError
+from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.offers.listing import Offers, only
 from dcc_nodes.gateway.offers.resources import Resources
@@ -26,7 +27,8 @@ class _Message(msgspec.Struct):
 
 
 class Prompts:
-    def __init__(self, offers: Offers, resources: Resources) -> None:
+    def __init__(self, policy: Policy, offers: Offers, resources: Resources) -> None:
+        self._shared = policy.shared
         self._offers = offers
         self._resources = resources
 
@@ -34,7 +36,7 @@ class Prompts:
         prompts = [
             {"name": name if caller.instance_id else _prefix(host) + escaped, **about}
             for host in await self._offers.hosts(request, caller)
-            for name, escaped, about in self._offers.shared(host, self._rows)
+            for name, escaped, about in self._shared(host, self._rows)
         ]
         return {"total": len(prompts), "prompts": prompts}
 
@@ -82,19 +84,17 @@ class Prompts:
     async def _find(self, name: str, selector: Selector, caller: Caller) -> tuple[Instance, Prompt]:
         found = []
         for host in await self._offers.hosts(selector, caller):
-            offered, prefix = self._offers.shared(host, self._of_host), _prefix(host)
+            offered, prefix = self._shared(host, self._of_host), _prefix(host)
             meant = [name]
             if name.startswith(prefix):
-                meant += [
-                    bare for bare, escaped, _ in self._offers.shared(host, self._rows) if prefix + escaped == name
-                ]
+                meant += [bare for bare, escaped, _ in self._shared(host, self._rows) if prefix + escaped == name]
             found += [(host, offered[bare]) for bare in meant if bare in offered]
         return only(found, "prompt", name)
 
     def _rows(self, host: Instance) -> list[tuple[str, str, Json]]:
         """Each prompt's name, the same as it follows a host's prefix, and the rest of its entry."""
         rows = []
-        for name, prompt in self._offers.shared(host, self._of_host).items():
+        for name, prompt in self._shared(host, self._of_host).items():
             arguments = [{key: each[key] for key in each if key != "choices"} for each in prompt.arguments]
             rows.append((name, name.translate(_ESCAPES), {"description": prompt.description, "arguments": arguments}))
         return rows

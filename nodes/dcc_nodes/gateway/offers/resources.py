@@ -12,7 +12,7 @@ import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.offers.listing import Offers, only
+from dcc_nodes.gateway.offers.listing import only
 from dcc_nodes.gateway.offers.own_resources import EVENTS, JSON, OwnResources
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, ResourceRequest, Selector
@@ -39,11 +39,11 @@ class Match(NamedTuple):
 
 
 class Resources:
-    def __init__(self, gateway: Gateway, offers: Offers) -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._offers = offers
-        self._shared = offers.shared
-        self.own = OwnResources(gateway, offers)
+        self._offers = gateway.offers
+        self._shared = gateway.policy.shared
+        self.own = OwnResources(gateway)
 
     async def listing(self, request: Selector, caller: Caller) -> Json:
         hosts = await self._offers.hosts(request, caller)

@@ -35,7 +35,8 @@ class Service:
             stats = await gateway.audit.stats(Filters(instance_id=host.id, principal=whose, **arguments))
             return skill_success(f"{stats['total_calls']} calls, of which {stats['failed_calls']} failed.", **stats)
         if tool == "process_status":
-            facts = await gateway.request("diagnostics", {"instance_id": host.id}, Caller("gateway", None))
+            caller = Caller("gateway", None, grant.principal, grant=grant)
+            facts = await gateway.request("diagnostics", {"instance_id": host.id}, caller)
             row = host.row(gateway.base_url)
             facts |= {name: row[name] for name in ("status", "busy", "pid", "scene", "queue", "readiness")}
             return skill_success(f"{host.target.display_id} is {row['status']}.", **facts)

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
 import sqlite3
 import time
 import uuid
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.audit.trail import RANGE_SECS
-from dcc_nodes.gateway.gateway import Method
+from dcc_nodes.gateway.audit.filters import RANGE_SECS
 from dcc_nodes.gateway.offers.own_resources import EVENTS
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, Name
 from dcc_nodes.gateway.services import finding
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host import findings
-from dcc_nodes.masking import MASK, entries_of, mask_text
+from dcc_nodes.masking import MASK, redact
 
 MAX_TEXT_CHARS = 4000
 MAX_ENTRY_BYTES = 128 << 10
@@ -69,13 +67,9 @@ class Feedback:
     def __init__(self, store: Store, publish: Callable[[str, Json], None]) -> None:
         self._store = store
         self._publish = publish
-        self.methods: dict[str, tuple[type[Any], Method]] = {
-            "feedback": (FeedbackRequest, self._record),
-            "finding": (finding.Finding, self._record),
-            "list_feedback": (FeedbackQuery, self._list),
-        }
+        self.methods: dict = {}  # type: ignore[type-arg]
 
-    async def _record(self, request: FeedbackRequest | finding.Finding, caller: Caller) -> Json:
+    async def record(self, request: FeedbackRequest | finding.Finding, caller: Caller) -> Json:
         now = time.time()
         receipt = {"feedback_id": str(uuid.uuid4()), "recorded_at": timestamp(now)}
         said = msgspec.to_builtins(request) | {"agent_id": caller.agent_id, "session_id": caller.session_id}
@@ -83,11 +77,11 @@ class Feedback:
         as_json = msgspec.json.encode(entry)
         if len(as_json) > MAX_ENTRY_BYTES:
             raise BusError("invalid-feedback", f"The report is over {MAX_ENTRY_BYTES >> 10} KiB. Shorten `repro`.")
-        await asyncio.shield(self._store.write("INSERT INTO feedback VALUES (?, ?)", (now, as_json.decode())))
+        await self._store.write("INSERT INTO feedback VALUES (?, ?)", (now, as_json.decode()))
         self._publish("feedback.recorded", entry)
         return {"ok": True, "success": True, **receipt, "event_resource_uri": EVENTS}
 
-    async def _list(self, query: FeedbackQuery, caller: Caller) -> Json:
+    async def latest(self, query: FeedbackQuery, caller: Caller) -> Json:
         def read(connection: sqlite3.Connection) -> Json:
             connection.create_function("wanted", 2, query.wants)
             rows = connection.execute(_MATCHING, (query.since(), query.limit)).fetchall()
@@ -107,14 +101,11 @@ def listing(query: FeedbackQuery, stored: list[Json], total_stored: int) -> Json
             continue
         if at >= query.since() and query.wants(found.dcc_type, found.severity):
             receipt = {"feedback_id": path.stem, "recorded_at": timestamp(at), "path": str(path)}
-            left.append(receipt | _masked(msgspec.to_builtins(found)))
+            left.append(receipt | _masked(found))
     entries = sorted([*stored, *left], key=lambda entry: entry["recorded_at"], reverse=True)[: query.limit]
     return {"total": total_stored + len(left), "count": len(entries), "skipped": skipped, "entries": entries}
 
 
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):  # In an argv, what marks a secret is the item before it.
-        return [MASK if is_secret else _masked(item) for _, item, is_secret in entries_of(value)]
-    return mask_text(value, findings.MAX_TEXT_CHARS) if isinstance(value, str) else value
+def _masked(report: object) -> Json:
+    masked: Json = msgspec.json.decode(redact(MASK, msgspec.json.encode(report), "")[0])
+    return masked

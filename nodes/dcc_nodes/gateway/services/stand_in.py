@@ -34,6 +34,7 @@ SERVICES = {
     "workflow": "dcc_nodes.workflow.service",
     "diagnostics": "dcc_nodes.gateway.services.diagnostics",
     "ui_control": "dcc_nodes.gateway.services.ui_control",
+    "skill_files": "dcc_nodes.gateway.services.skill_files",
 }
 
 

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
 from dcc_capture.process import CaptureNode
-from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.offers.listing import Offers
 from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.host.methods import paused_error
@@ -138,10 +136,9 @@ class Windows:
         gateway = self._gateway
         for name, arguments in VIEWPORT_TOOLS.items():
             for tool in host.toolset.named(name) if host.toolset and caller else ():
-                if caller and tool.read_only and not planning.hidden(gateway.policy, host, tool):
-                    offers = Offers(gateway.registry, gateway.policy, gateway.calls)
+                if caller and tool.read_only and not gateway.policy.hides_tool(host, tool):
                     quiet = dataclasses.replace(caller, on_progress=None)
-                    match await offers.run(host, tool.name, arguments, quiet):
+                    match await gateway.offers.run(host, tool.name, arguments, quiet):
                         case {"context": {"images": [{"data": bytes(data)}, *_]}}:
                             return "host_viewport", data
         raise BusError("window_unreadable", "It offers no picture of its viewport.")

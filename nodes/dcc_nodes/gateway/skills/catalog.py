@@ -13,7 +13,9 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from dcc_bus.errors import BusError
+from dcc_nodes import masking
 from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
+from dcc_nodes.host.pack_guard import guarded
 from dcc_skills.discovery import MAX_EARLIER_VERSIONS
 from dcc_skills.manifest import declared_skill, read_skill
 from dcc_skills.model import Problem, Requirement, Skill, SkillError, Tool
@@ -28,7 +30,7 @@ MAX_DEPENDENCY_DEPTH = 100
 class Announced(msgspec.Struct):
     path: str
     digest: str  # Empty: the host is still looking for its skills.
-    scope: Literal["repo", "user", "team", "system", "admin"] = "repo"
+    scope: Literal["repo", "user", "team"] = "repo"
     pack: bool = False
     earlier: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_EARLIER_VERSIONS)] = ()  # Digests, oldest first.
 
@@ -46,7 +48,9 @@ class Toolset:
         for digest, skill in [("", OWN_SKILL), *read]:
             if isinstance(skill, Problem):
                 self.problems.append((digest, skill))
-            elif skill.runs_in(dcc) and self.skills.setdefault(skill.name, skill) is skill:
+                continue
+            skill = guarded(skill) if digest in packs else skill
+            if skill.runs_in(dcc) and self.skills.setdefault(skill.name, skill) is skill:
                 self.digests[skill.name] = digest
                 self.problems += [(digest, problem) for problem in skill.problems]
                 for tool in skill.tools:
@@ -118,13 +122,14 @@ class Catalog:
         self._newcomers: list[Toolset] = []  # Read, and waiting to be indexed.
         self._one_at_a_time = asyncio.Lock()
         self.tools = self.skills = Shelf({})
+        self._ui_control_names: set[str] = set()
+
+    def may_be_ui_control(self, tool_slug: str) -> bool:
+        """For whoever must know before the call is resolved."""
+        return tool_slug.strip().rpartition(".")[2] in self._ui_control_names or masking.is_ui_control(tool_slug)
 
     def missing(self, announced: list[Announced]) -> list[str]:
         return [each for skill in announced for each in (*skill.earlier, skill.digest) if each not in self._read]
-
-    def add_read(self, skills: Mapping[str, Skill]) -> None:
-        """By digest, for a caller that has just read them itself."""
-        self._read |= skills
 
     async def toolset(
         self,
@@ -203,6 +208,8 @@ class Catalog:
             return dict[Skill | Tool, Document]([*tools.items(), *whole.items()]), Shelf(tools), Shelf(whole)
 
         self._documents, self.tools, self.skills = await asyncio.to_thread(build)
+        names = [tool.name for tool in self.tools.items if tool.served_by == "ui_control"]
+        self._ui_control_names = {*names, *(name.rpartition("__")[2] for name in names)}
         self._toolsets = {key: toolset for key, toolset in self._toolsets.items() if toolset in toolsets}
         wanted = {digest for key in self._toolsets for digest in key}
         for digest in [digest for digest in self._read if digest not in wanted][:-MAX_UNUSED_SKILLS]:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from dcc_bus.errors import BusError
 from dcc_nodes import limits
 from dcc_nodes.gateway.access.policy import Policy
-from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.calls.own_tools import GATEWAY_TOOLS, OWN_SKILL
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.hosts.registry import Registry, not_ready
@@ -24,7 +23,7 @@ MAX_SUMMARY_CHARS = 160
 MAX_INSTRUCTION_HITS = 3
 ANY_OBJECT = {"type": "object"}
 
-Offers = dict[int, list[Instance]]  # The hosts that offer what is at each position of a shelf.
+Holders = dict[int, list[Instance]]  # The hosts that offer what is at each position of a shelf.
 
 
 class Finder:
@@ -32,7 +31,7 @@ class Finder:
         self._registry = registry
         self._catalog = catalog
         self._policy = policy
-        self._offers: dict[tuple[Any, ...], Offers] = {}
+        self._offers: dict[tuple[Any, ...], Holders] = {}
         registry.listeners.append(lambda topic, _: self._offers.clear() if topic.startswith("instance.") else None)
 
     async def search(self, request: SearchRequest, caller: Caller) -> Json:
@@ -94,7 +93,7 @@ class Finder:
         host, tool = found[0]
         if tool is None:
             raise not_ready(host)
-        if reason := planning.hidden(self._policy, host, tool):
+        if reason := self._policy.hides_tool(host, tool):
             raise self._policy.denial(reason, "describe", host.dcc, tool.skill, host.slug(tool.name))
         return [host for host, _ in found], tool
 
@@ -120,8 +119,8 @@ class Finder:
         page = enumerate(matches[request.offset : end], request.offset + 1)
         return total, [(shelf.items[match.position], offers[match.position], match, rank) for rank, match in page]
 
-    def _offered(self, shelf: Shelf, hosts: list[Instance]) -> Offers:
-        key = (shelf, *hosts)
+    def _offered(self, shelf: Shelf, hosts: list[Instance]) -> Holders:
+        key = (shelf, self._registry.generation, *hosts)  # A change of policy is no event.
         if key not in self._offers:
             if len(self._offers) >= 32:
                 self._offers.clear()
@@ -129,7 +128,7 @@ class Finder:
             for host in hosts:
                 alike.setdefault(self._policy.view_of(host), []).append(host)
             visible = self._policy.visible_tools if shelf is self._catalog.tools else self._policy.visible_skills
-            offers: Offers = {}
+            offers: Holders = {}
             for group in alike.values():
                 for item in visible(group[0]):
                     position = shelf.positions[item]
@@ -156,7 +155,7 @@ def _skill_name(item: Tool | Skill) -> str:
     return item.skill if isinstance(item, Tool) else item.name
 
 
-def _filtered(shelf: Shelf, offers: Offers, request: SearchRequest) -> Offers:
+def _filtered(shelf: Shelf, offers: Holders, request: SearchRequest) -> Holders:
     every, some, none = (
         {tag.lower() for tag in tags} for tags in (request.tags, request.tags_any, request.exclude_tags)
     )

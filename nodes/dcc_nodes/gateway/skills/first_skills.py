@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.hosts.registry import Registry
-from dcc_nodes.gateway.requests import Json
+from dcc_nodes.gateway.skills.catalog import Toolset
 
 MINIMAL_SKILLS = ("{dcc}-scene", "{dcc}-scripting")
 
@@ -25,13 +24,8 @@ def chosen(host: Instance) -> dict[str, set[str]]:
     }
 
 
-def load_when_ready(registry: Registry) -> None:
-    def load(topic: str, event: Json) -> None:
-        host = registry.get(event["instance_id"]) if topic == "instance.ready" else None
-        if host is not None and host.toolset is not None:
-            for name, groups in chosen(host).items():
-                with suppress(BusError):  # A missing or cyclic dependency, which a call or a load will name.
-                    host.activate(host.toolset.skills[name], every_group=False)
-                    host.loaded[name] |= groups
-
-    registry.listeners.append(load)
+def load(host: Instance, toolset: Toolset) -> None:
+    for name, groups in chosen(host).items():
+        with suppress(BusError):  # A missing or cyclic dependency, which a call or a load will name.
+            host.activate(toolset.skills[name], every_group=False)
+            host.loaded[name] |= groups

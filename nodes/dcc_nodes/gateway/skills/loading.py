@@ -3,28 +3,54 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.access.policy import Policy
-from dcc_nodes.gateway.calls.dispatch import Dispatcher
+from dcc_nodes import masking
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.hosts.membership import Membership
-from dcc_nodes.gateway.hosts.registry import Registry
-from dcc_nodes.gateway.requests import Caller, Json, Selector, SkillRequest
+from dcc_nodes.gateway.record import Step
+from dcc_nodes.gateway.requests import NO_META, Caller, Json, Selector, SkillRequest
 from dcc_nodes.gateway.skills.finder import definition
 from dcc_skills.model import Skill
 
+if TYPE_CHECKING:
+    from dcc_nodes.gateway.gateway import Gateway
+
+Change = Callable[[Instance, list[Skill], SkillRequest], Awaitable[Json]]
+
 
 class Loader:
-    def __init__(self, registry: Registry, membership: Membership, dispatcher: Dispatcher, policy: Policy) -> None:
-        self._registry = registry
-        self._membership = membership
-        self._dispatcher = dispatcher
-        self._policy = policy
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._registry = gateway.registry
+        self._membership = gateway.membership
+        self._policy = gateway.policy
 
     async def load(self, request: SkillRequest, caller: Caller) -> Json:
-        host, skills = await self._resolve(request, caller, "load_skill")
+        return await self._audited("load_skill", self._load, request, caller)
+
+    async def unload(self, request: SkillRequest, caller: Caller) -> Json:
+        return await self._audited("unload_skill", self._unload, request, caller)
+
+    async def _audited(self, operation: str, change: Change, request: SkillRequest, caller: Caller) -> Json:
+        record = self._gateway.calls.new_record(NO_META, caller, [])
+        names = list(dict.fromkeys(filter(None, [request.skill_name, *request.skill_names])))
+        record.steps = [Step(operation, "".join(names[:1]), masking.excerpt({"skills": names}))]
+        try:
+            host, skills = await self._resolve(names, request, caller, operation)
+            record.target = host.target
+            result = await change(host, skills, request)
+        except BusError as error:
+            record.fail(error)
+            self._gateway.audit.note(record)
+            raise
+        self._gateway.audit.note(record, {})
+        about = {"dcc_type": host.dcc, "instance_id": host.id, "instance_short": host.short}
+        return {"skill_name": skills[0].name, **about, **result}
+
+    async def _load(self, host: Instance, skills: list[Skill], request: SkillRequest) -> Json:
         toolset = host.toolset
         assert toolset is not None
         needed = [each for skill in skills for each in toolset.with_dependencies(skill)]
@@ -48,7 +74,7 @@ class Loader:
             for tool in self._policy.visible_tools(host, skill)
             if tool.group is None or tool.group in host.loaded[skill.name]
         ]
-        loaded = _about(host, skills) | {
+        loaded = {
             "loaded": True,
             "newly_loaded": newly_loaded,
             "already_loaded": [skill.name for skill in skills if skill.name not in newly_loaded],
@@ -59,24 +85,23 @@ class Loader:
             "new_tool_slugs": [host.slug(tool.name) for tool in tools],
             "tools": [definition(tool) for tool in tools],
         }
-        await self._membership.probe(host, needed)
+        await self._membership.skills.probe(host, needed)
         unmet = toolset.unmet(needed, host)
         return loaded | {"missing": list(map(asdict, unmet))} if unmet else loaded
 
-    async def unload(self, request: SkillRequest, caller: Caller) -> Json:
-        host, skills = await self._resolve(request, caller, "unload_skill")
+    async def _unload(self, host: Instance, skills: list[Skill], _: SkillRequest) -> Json:
         loaded = [skill for skill in skills if skill.name in host.loaded]
         for skill in loaded:
             if host.folders[skill.name]:
-                await self._dispatcher.ask(host, "unload", {"folder": host.folders[skill.name]})
+                await self._gateway.dispatcher.ask(host, "unload", {"folder": host.folders[skill.name]})
             host.loaded.pop(skill.name, None)
         self._changed(host)
-        return _about(host, skills) | {"unloaded": True, "removed": sum(len(skill.tools) for skill in loaded)}
+        return {"unloaded": True, "removed": sum(len(skill.tools) for skill in loaded)}
 
     async def reload(self, request: Selector, caller: Caller) -> Json:
         async def rescan(host: Instance) -> Json:
             try:
-                await self._membership.rescan(host)
+                await self._membership.skills.rescan(host)
             except BusError as error:
                 return host.candidate() | {"ok": False, "error": error.to_dict()}
             skills = len(host.hello.skills)
@@ -85,8 +110,9 @@ class Loader:
         results = await asyncio.gather(*map(rescan, await self._registry.settled(request, caller)))
         return {"success": all(result["ok"] for result in results), "instances": results}
 
-    async def _resolve(self, request: SkillRequest, caller: Caller, operation: str) -> tuple[Instance, list[Skill]]:
-        names = list(dict.fromkeys(filter(None, [request.skill_name, *request.skill_names])))
+    async def _resolve(
+        self, names: list[str], request: SkillRequest, caller: Caller, operation: str
+    ) -> tuple[Instance, list[Skill]]:
         group = request.tool_group or request.group_name
         if not names and group is not None:
             toolsets = [host.toolset for host in await self._registry.settled(request, caller) if host.toolset]
@@ -112,7 +138,3 @@ class Loader:
     def _changed(self, host: Instance) -> None:
         self._membership.remember(host)
         self._registry.changed("instance.skills", host)
-
-
-def _about(host: Instance, skills: list[Skill]) -> Json:
-    return {"skill_name": skills[0].name, "dcc_type": host.dcc, "instance_id": host.id, "instance_short": host.short}

@@ -8,8 +8,8 @@ import msgspec
 
 from dcc_bus import artefacts
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway import previews
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.gateway.services import previews
 from dcc_nodes.host.results import skill_image, skill_success
 
 MAX_FILE_BYTES = 32 << 20

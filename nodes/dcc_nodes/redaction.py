@@ -1,1 +1,0 @@
-from dcc_nodes.masking import redact as redact
