@@ -14,11 +14,22 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.pumps import caller
+from bench.run import poster
 from harness import Stack
 from sidecar.support import OURS, bare_python, sidecar_of, start_bare_host, start_other_end
 
 ROUNDS, CALLS = 20, 100
 DIRECT = f"import sys; sys.path[:0] = {OURS!r}; import dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
+
+
+def time_mesh(host):
+    """Until the last byte. Parsing it here would take longer than all the rest."""
+    arguments = {"code": "result = [[0.5, 1.5, 2.5]] * 100_000"}
+    post, start = poster(host.stack.port), time.perf_counter()
+    answer = post("/v1/call", {"tool_slug": host.slug("probe__execute_python"), "arguments": arguments})
+    taken = time.perf_counter() - start
+    assert answer.count(b"[0.5,1.5,2.5]") == 100_000, answer[:300]
+    return taken * 1000
 
 
 def measure(stack):
@@ -35,10 +46,14 @@ def measure(stack):
     yield "no sidecar, median ms", direct, None
     for name, taken in times.items():
         yield f"{name}, median ms added", statistics.median(taken) - direct, 1
-    for name in ("no sidecar", "our end"):
-        start = time.perf_counter()
-        hosts[name].call("probe__execute_python", code="result = [[0.5, 1.5, 2.5]] * 100_000")
-        yield f"{name}, a result of 100,000 points, ms", (time.perf_counter() - start) * 1000, None
+    mesh_hosts = {
+        "no sidecar": hosts["no sidecar"],
+        "our end with msgpack": stack.start_script(DIRECT, bare_python()[0], DCC_MCP_SIDECAR="1"),
+        "our end": hosts["our end"],
+    }
+    meshes = [{name: time_mesh(host) for name, host in mesh_hosts.items()} for _ in range(ROUNDS)]
+    for name in mesh_hosts:
+        yield f"{name}, 100,000 points, median ms", statistics.median(each[name] for each in meshes), None
     idle = start_bare_host(stack)
     yield "our end's sidecar, resident MiB", sidecar_of(idle).memory_info().rss / (1 << 20), None
     start = time.perf_counter()

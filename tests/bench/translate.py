@@ -3,9 +3,11 @@
     python tests/bench/translate.py [--peer VENV] [--proxy VENV] [--rounds N]
 
 The venvs hold dcc-mcp-core and mcp-proxy. The server is a few lines of Python, so the time is nearly all the bridge's.
-"A plain Python host" answers the same call itself, so the gap to it is what a bridge and its far side add. CPU time is
-that of the daemon and the bridge or host, and depends less on a busy machine. Every reply is checked, and each figure
-is the best round's median. The plug-in needs Node, and the load test needs wrk.
+"The floor" is the least that Python can do: aiohttp on uvloop, passing each body to the server with no check at all.
+"A plain Python host" answers the same call itself, so the gap to it is what a bridge and its far side add. Its tool and
+the plug-in's are read-only, since edits are sent one at a time however many clients wait. CPU time is that of the
+daemon and the bridge or host, and depends less on a busy machine. Every reply is checked, and each figure is the best
+round's median. The plug-in needs Node, and the load test needs wrk.
 """
 
 import argparse
@@ -44,14 +46,36 @@ for line in sys.stdin:
         sys.stdout.write(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}) + "\\n")
         sys.stdout.flush()
 """
+FLOOR = """
+import asyncio, itertools, sys
+import orjson, uvloop
+from aiohttp import web
+async def main(port, *server):
+    child = await asyncio.create_subprocess_exec(*server, stdin=-1, stdout=-1)
+    ids, waiting = itertools.count(), {}
+    async def relay(request):
+        message = orjson.loads(await request.read())
+        if "id" not in message:
+            return web.Response(status=202)
+        answer = waiting[number := next(ids)] = asyncio.Future()
+        child.stdin.write(orjson.dumps(message | {"id": number}) + b"\\n")
+        return web.Response(body=orjson.dumps(await answer | {"id": message["id"]}), content_type="application/json")
+    await asyncio.get_running_loop().create_server(web.Server(relay, access_log=None), "127.0.0.1", int(port))
+    async for line in child.stdout:
+        message = orjson.loads(line)
+        waiting.pop(message["id"]).set_result(message)
+uvloop.run(main(*sys.argv[1:]))
+"""
 PLUGIN = """
 const run = ({ word }) => ({ content: [{ type: "text", text: word }] });
 const input_schema = { properties: { word: { type: "string" } }, required: ["word"] };
-require(process.argv[1]).connect({ url: process.argv[2], client: "echo", tools: { echo: { input_schema, run } } });
+const echo = { input_schema, run, read_only: true };
+require(process.argv[1]).connect({ url: process.argv[2], client: "echo", tools: { echo } });
 """
 SKILL = {
     "SKILL.md": "---\nname: words\ndescription: Words.\nmetadata: {dcc-mcp: {tools: tools.yaml}}\n---\n",
-    "tools.yaml": "tools: [{name: echo, input_schema: {properties: {word: {type: string}}, required: [word]}}]",
+    "tools.yaml": "tools:\n- name: echo\n  read_only: true\n"
+    "  input_schema: {properties: {word: {type: string}}, required: [word]}",
     "scripts/echo.py": "def main(word):\n    return {'content': [{'type': 'text', 'text': word}]}\n",
 }
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
@@ -103,10 +127,14 @@ def time_http(stack, *processes, path="/mcp"):
         request = function() id = id + 1; return wrk.format("POST", nil, nil, {body}) end
         response = function(status, headers, body) assert(body:find("w0"), body) end
     """)
+    began = cpu_secs(processes)
     report = subprocess.check_output(
         ["wrk", "-t1", "-c32", "-d2s", "-s", script, f"http://127.0.0.1:{stack.port}{path}"]
     )
     figures["32 clients, ms a call"] = 1000 / float(re.search(rb"Requests/sec: +([\d.]+)", report)[1])
+    figures["32 clients, CPU ms a call"] = (
+        1000 * (cpu_secs(processes) - began) / int(re.search(rb"(\d+) requests in", report)[1])
+    )
     return figures | {"Memory, MB": sum(each.memory_info().rss for each in processes) / 1e6}
 
 
@@ -119,6 +147,10 @@ def time_alone(stack, server):
             return child.stdout.readline()
 
         return time_calls(send)
+
+
+def time_floor(stack, server):
+    return time_http(stack, stack.spawn(sys.executable, "-c", FLOOR, str(stack.port), *server))
 
 
 def time_ours(stack, server):
@@ -171,6 +203,7 @@ def main():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     contenders = {
         "The server alone": [time_alone],
+        "The floor: a bare aiohttp relay": [time_floor],
         "A plain Python host, no bridge": [time_plain_host],
         "A plug-in on Node": [time_plugin],
         "Ours, through the gateway": [time_ours],

@@ -97,6 +97,23 @@ def test_a_call_outlives_the_daemon_and_runs_once(stack, tmp_path):
     assert host.process.wait(10) == 1
 
 
+def test_a_gateway_that_has_lost_its_state_cannot_have_a_request_run_again(stack, tmp_path):
+    calls = tmp_path / "calls"
+    stack.start_daemon()
+    host = translate(stack, "--stdio", UNRULY, CALLS=str(calls))
+    assert host.post("echo", request_id="once")[0] == 200
+    (bridge := psutil.Process(host.process.pid)).suspend()  # Or it would start a daemon on the old state.
+    stack.kill_daemon()
+    for path in (stack.home / "daemon").glob("state.db*"):
+        path.unlink()
+    stack.start_daemon()
+    bridge.resume()
+    stack.join(host.process)
+    assert failure(host.post("echo", request_id="once")) == ("result-expired", True)
+    assert host.post("echo", request_id="another")[0] == 200
+    assert calls.read_text().split().count("echo") == 2
+
+
 def test_a_private_bridge_serves_its_port_and_stays_off_the_gateway(gateway):
     port = free_port()
     process = gateway.spawn(SERVER, "translate", "--stdio", UNRULY, "--no-register", "--port", str(port))

@@ -1,10 +1,11 @@
 """The sidecar in front of doubles that speak the formats of other adapters' host ends."""
 
 import os
+from urllib.parse import quote
 
 import pytest
 
-from harness import Stack, free_port
+from harness import Stack, free_port, wait_for
 from sidecar.support import failure, sidecar_command, start_other_end
 
 
@@ -17,7 +18,7 @@ def running():
 
 @pytest.fixture(scope="module", params=["qtserver", "commandport", "ws"])
 def host(running, request):
-    flags = "--bridge-timeout-secs", "1.5", "--adapter-version", "0.3.0", "--instance-id", "theirs"
+    flags = "--adapter-version", "0.3.0", "--instance-id", "theirs"
     host, sidecar = start_other_end(running, request.param, *flags)
     host.scheme, host.sidecar = request.param, sidecar
     return host
@@ -50,10 +51,21 @@ def test_what_is_not_the_answer_harms_no_other_call(host, text):
     assert_unharmed(host)
 
 
-@pytest.mark.parametrize(("text", "kind"), [("silence", "timeout"), ("huge", "backend-error")])
-def test_a_call_with_no_usable_answer_has_an_unknown_outcome(host, text, kind):
-    assert failure(echo(host, text)) == (kind, "unknown")
+def test_an_answer_that_is_too_large_has_an_unknown_outcome(host):
+    assert failure(echo(host, "huge")) == ("backend-error", "unknown")
     assert_unharmed(host)
+
+
+def test_silence_times_out_and_holds_up_no_later_call(running, host):
+    """With a sidecar of its own: on a busy machine, any other call could meet so short a limit too."""
+    impatient, _ = start_other_end(running, host.scheme, "--bridge-timeout-secs", "0.3")
+    wait_for(lambda: failure(echo(impatient, "silence")) == ("timeout", "unknown"), "a call that was sent")
+    wait_for(lambda: echo(impatient, "next")[0] == 200, "an answer")
+
+
+def test_a_skills_files_are_served(running, host):
+    found = running.get(f"/v1/resources/{quote('skill://probe/SKILL.md', safe='')}?instance_id={host.id}")
+    assert "# Probe" in found["contents"][0]["text"]
 
 
 def test_the_hosts_refusal_is_explained(host):

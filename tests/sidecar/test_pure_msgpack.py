@@ -32,6 +32,15 @@ def test_each_form_is_used_up_to_its_edge():
     assert pure_msgpack.unpackb(msgpack.packb(1.5, use_single_float=True)) == 1.5
 
 
+@pytest.mark.parametrize("width", [0, 1, 3, 15, 16])
+def test_a_mesh_is_the_same_bytes_whatever_strays_into_it(width):
+    points = [[row / 7 - column for column in range(width)] for row in range(20)]
+    agree(points)
+    agree([*map(tuple, points), [float("inf")] * width])
+    for stray in ([1] * width, [True] * width, [0.5] * (width + 1), dict.fromkeys(points[0]), "a" * width, 0.5):
+        assert pure_msgpack.packb([*points, stray]) == msgpack.packb([*points, stray])
+
+
 def test_other_values_are_converted_or_refused_as_the_library_does():
     value = [{1}, 1 << 64, (bytearray(b"a"), memoryview(b"b")), "\udc80"]
     options = {"default": plain, "unicode_errors": "backslashreplace"}

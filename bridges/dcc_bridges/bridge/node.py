@@ -15,6 +15,7 @@ from dcc_bridges.bridge.offer import Offer
 from dcc_bus import wire
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.wire import Message
+from dcc_nodes.host.once import StartedRequests
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class _Work(Exchange):
         super().__init__()
         self.call_id, self._send = call_id, send
         self.method, self.params, self.keep = body["method"], body["params"], body.get("keep", False)
-        self.deadline = body.get("deadline", math.inf)
+        self.deadline, self.once = body.get("deadline", math.inf), body.get("once")
 
     def leave(self) -> None:
         self.sent = True
@@ -81,6 +82,7 @@ class BridgeNode:
         self._link: NodeLink | None = None
         self._announced: Json | None = None
         self._works: dict[str, _Work] = {}  # Until each has ended and, if it is kept, been acknowledged.
+        self._started = StartedRequests()
         self._chores: set[asyncio.Task[None]] = set()
         self._listing = asyncio.Lock()
         self._alarm: asyncio.TimerHandle | None = None
@@ -211,10 +213,13 @@ class BridgeNode:
         finally:
             if alarm is not None:
                 alarm.cancel()
+        if not error.started:
+            self._started.discard(work.once)
         return self._finish(work, {"error": error.to_dict()})
 
     async def _perform(self, work: _Work) -> Json:
         method, params = work.method, work.params
+        self._started.add(work.once)
         if time.monotonic() > work.deadline:
             raise BusError("timeout", "The call expired before the host could start it.")
         if method == "run":
