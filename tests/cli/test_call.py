@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from dcc_bridges import json_text
 from harness import wait_for
 
 
@@ -35,11 +36,26 @@ def test_arguments_come_from_a_file_as_editors_save_it(shared, encoding):
     assert shared.answer("call", "echo", "--json-file", "a.json")["output"]["context"]["text"] == "球体"
 
 
-def test_a_large_result_is_printed_in_the_form_of_a_small_one(shared):
-    text = "球" * 100_000
-    printed = shared.cli("call", "echo", "--json-file", "-", input=json.dumps({"text": text})).stdout
-    assert json.loads(printed)["output"]["context"]["text"] == text
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_mesh_is_sent_and_printed_in_the_form_of_a_small_result(shared, encoding):
+    mesh = {"name": "球🎬\n", "empty": [{}, []], "points": [[0.1, -2, None, True]] * 5000}
+    (shared.folder / "mesh.json").write_text(json.dumps({"code": f"result = {mesh!r}"}), encoding)
+    printed = shared.cli("call", "probe__execute_python", "--json-file", "mesh.json").stdout
+    assert json.loads(printed)["output"] == mesh
     assert printed == json.dumps(json.loads(printed), indent=2) + "\n"
+
+
+@pytest.mark.parametrize("odd", ["球🎬", "\ud800", 10**30, -0.0, 1e300, {}])
+@pytest.mark.parametrize("count", [1, json_text.MANY_VALUES + 5])
+def test_large_json_means_what_small_json_does(odd, count):
+    value = {"odd": odd, "many": [0.1] * count}
+    for indent in (None, 2):
+        assert repr(json.loads(json_text.dumps(value, indent).decode("ascii"))) == repr(value)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert repr(json_text.loads(json.dumps(value).encode(encoding))) == repr(value)
+    for number in ("NaN", "1e999"):
+        with pytest.raises(ValueError, match=number):
+            json_text.loads(f"[{'0, ' * count}{number}]".encode())
 
 
 def test_big_arguments_come_from_stdin(shared):

@@ -73,9 +73,8 @@ class LazyCommands(TyperGroup):
         return command
 
 
-def _remember(ctx: typer.Context, param: typer.CallbackParam, value: Any) -> None:
+def _remember(ctx: Any, param: Any, value: Any) -> None:
     """Every level parses the global options. A later flag wins, but a variable does not undo an earlier flag."""
-    assert param.name is not None
     source = ctx.get_parameter_source(param.name)
     if value is not None and (ctx.parent is None or (source is not None and source.name == "COMMANDLINE")):
         if param.name == "version" and value:
@@ -85,9 +84,7 @@ def _remember(ctx: typer.Context, param: typer.CallbackParam, value: Any) -> Non
 
 
 def _global(*names: str, **facts: Any) -> Any:
-    return typer.Option(
-        *names, callback=_remember, expose_value=False, is_eager=True, rich_help_panel="Global options", **facts
-    )
+    return typer.Option(*names, expose_value=False, is_eager=True, rich_help_panel="Global options", **facts)
 
 
 app = typer.Typer(cls=LazyCommands, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -141,6 +138,8 @@ def run(arguments: list[str]) -> int:
 
 def _run(arguments: list[str], invocation: Invocation) -> int:
     command = typer.main.get_command(app)
+    for param in command.params:  # Given to `typer.Option`, it would be inspected anew for each.
+        param.callback = _remember
     try:
         with command.make_context("dcc-mcp-cli", arguments, obj=invocation) as ctx:
             command.invoke(ctx)
@@ -151,7 +150,7 @@ def _run(arguments: list[str], invocation: Invocation) -> int:
             path = getattr(getattr(misuse, "ctx", None), "command_path", "dcc-mcp-cli")
             invocation.report(BusError("usage", f"{message.rstrip('.')}. See `{path} --help`.".replace("?.", "?")))
         return MISUSED
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, typer.Abort):  # The second is Ctrl+C at a question.
         invocation.report(invocation.interruption)
         return INTERRUPTED
     except BusError as error:

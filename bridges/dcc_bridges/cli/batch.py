@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from dcc_bridges.cli.call import json_option
-from dcc_bridges.cli.invocation import Invocation, Json, seconds_option
+from dcc_bridges.cli.call import json_object, json_option
+from dcc_bridges.cli.invocation import Invocation, Json, refuse_misuse, seconds_option
 from dcc_bridges.cli.scratch_blender import ignore_signals, interrupt_once
 from dcc_bridges.cli.terminal import complain, say, verdict
 from dcc_bus.errors import BusError
@@ -59,19 +59,15 @@ def batch(
     from dcc_nodes.workflow.reading import read_text
 
     invocation: Invocation = ctx.obj
-    for misused, advice in (
+    refuse_misuse(
+        ctx,
         (dcc_type.lower() != "blender", "a batch runs only in blender"),
-        (json_text is not None and json_file is not None, "give either --json or --json-file"),
         (json_file == files_from == "-", "only one of --json-file and --files-from can be stdin"),
         (not names and files_from is None, "give scene files, or --files-from"),
-    ):
-        if misused:
-            raise typer.BadParameter(advice, ctx)
+    )
     if importlib.util.find_spec("distributed") is None:
         raise BusError("not-ready", "A batch needs the `farm` extra: dcc-mcp-cli components ensure farm --yes")
-    arguments, option = json_option(json_text, json_file)
-    if not isinstance(arguments, dict):
-        raise BusError("bad-request", f"{option} must be a JSON object.")
+    arguments = json_object(*json_option(ctx, json_text, json_file))
     is_file = source.lower().endswith((".yaml", ".yml", ".json"))
     spec = read_text(Path(source).expanduser()) if is_file else None
     work = Work("" if is_file else source, spec, arguments, save, name)

@@ -1,6 +1,5 @@
 """The `call` command."""
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given, seconds_option
+from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given, refuse_misuse, seconds_option
 from dcc_bridges.cli.pictures import save_pictures
 from dcc_bridges.cli.results import show_result, succeeded
+from dcc_bridges.json_text import loads
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes.limits import MAX_REQUEST_BYTES
 
 MCP_TOOLS = ("search", "describe", "load_skill", "call")
 
@@ -44,20 +43,19 @@ def call(
     dcc-mcp-cli call --batch --atomic --json-file steps.json
     """
     run: Invocation = ctx.obj
-    for misused, advice in (
+    refuse_misuse(
+        ctx,
         (batch == (slug is not None), "give either a tool's slug or --batch"),
         (atomic and not batch, "--atomic needs --batch"),
-        (json_text is not None and json_file is not None, "give either --json or --json-file"),
-    ):
-        if misused:
-            raise typer.BadParameter(advice, ctx)
-    content, source = json_option(json_text, json_file)
+    )
+    content, source = json_option(ctx, json_text, json_file)
     target = given(dcc_type=dcc_type, instance_id=instance_id)
     if batch:
         body = _batch(content, target, source) | ({"atomic": True} if atomic else {})
     else:
-        body = {"tool_slug": slug, "arguments": _object(content, source), **target}
-    meta = _object(body.get("meta") or {}, "`meta`") | _object(_parse(meta_json or "{}", "--meta-json"), "--meta-json")
+        body = {"tool_slug": slug, "arguments": json_object(content, source), **target}
+    from_option = json_object(_parse(meta_json or "{}", "--meta-json"), "--meta-json")
+    meta = json_object(body.get("meta") or {}, "`meta`") | from_option
     meta |= given(request_id=request_id, timeout_secs=timeout_secs) | ({"dcc.async": True} if as_job else {})
     body["meta"] = meta = _in_session(meta, run.agent_session_id)
 
@@ -71,14 +69,18 @@ def call(
     run.finish(response, show_result, succeeded(response))
 
 
-def json_option(text: str | None, file: str | None) -> tuple[Any, str]:
+def json_option(ctx: typer.Context, text: str | None, file: str | None) -> tuple[Any, str]:
     """Return the value of --json or --json-file, and what to call it in an error."""
     if file is None:
         return _parse("{}" if text is None else text, "--json"), "--json"
+    if text is not None:
+        raise typer.BadParameter("give either --json or --json-file", ctx)
     return _read(file, f"--json-file {file}"), f"--json-file {file}"
 
 
 def _read(path: str, source: str) -> Any:
+    from dcc_nodes.limits import MAX_REQUEST_BYTES
+
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb") as file:
             content = file.read(MAX_REQUEST_BYTES + 1)
@@ -90,17 +92,14 @@ def _read(path: str, source: str) -> Any:
 
 
 def _parse(text: str | bytes, source: str) -> Any:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"JSON has no {constant}")
-
     try:
-        return json.loads(text, parse_constant=refuse)
+        return loads(text.encode(errors="surrogatepass") if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:
         advice = " If the shell takes the quotes away, use --json-file." if source == "--json" else ""
         raise BusError("bad-request", f"{source} is not valid JSON: {error}.{advice}") from None
 
 
-def _object(value: Any, source: str) -> Json:
+def json_object(value: Any, source: str) -> Json:
     if not isinstance(value, dict):
         raise BusError("bad-request", f'{source} must be a JSON object, such as {{"name": "value"}}.')
     return value
@@ -111,13 +110,13 @@ def _batch(content: Any, target: Json, source: str) -> Json:
     if not isinstance(body.get("calls"), list):
         example = '[{"tool_slug": "create_sphere", "arguments": {}}]'
         raise BusError("bad-request", f"With --batch, {source} must be a list of calls, such as {example}.")
-    return body | {"calls": [target | _object(item, "Each call of a batch") for item in body["calls"]]}
+    return body | {"calls": [target | json_object(item, "Each call of a batch") for item in body["calls"]]}
 
 
 def _in_session(meta: Json, session_id: str | None) -> Json:
     if not session_id:
         return meta
-    context = _object(meta.get("agent_context", {}), "`agent_context`")
+    context = json_object(meta.get("agent_context", {}), "`agent_context`")
     if context.get("session_id", session_id) != session_id:
         raise BusError("bad-request", "--agent-session-id and the session_id in `meta` differ. Give one of them.")
     return meta | {"agent_context": context | {"session_id": session_id}}

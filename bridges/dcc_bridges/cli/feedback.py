@@ -7,16 +7,14 @@ from urllib.parse import urlencode
 
 import typer
 
-from dcc_bridges.cli.invocation import AsJson, DccType, Invocation, Json, given
+from dcc_bridges.cli.invocation import AsJson, DccType, Invocation, Json, Period, given
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import outline, printable, say, styled, verdict
 from dcc_bus.errors import BusError
 
-Range = Annotated[Literal["1h", "24h", "7d", "all"], typer.Option("--range", help="How far back to look.")]
 Severity = Annotated[
     Literal["blocked", "blocker", "degraded", "workaround_found", "suggestion"] | None, typer.Option(help="Only this.")
 ]
-Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")]
 FindingFile = Annotated[Path, typer.Argument(metavar="FINDING.json", help="A Finding v1.")]
 Catalog = Annotated[
     Path | None, typer.Option(envvar="DCC_MCP_CATALOG_PATH", help="A catalog that gives each owner's repository.")
@@ -58,17 +56,22 @@ def report(
     run.finish(receipt, lambda _: verdict(True, "Recorded", receipt["feedback_id"]))
 
 
+@feedback.command("export", help="As `list`, for programs: up to 1,000 entries, and never as a table.")
 @feedback.command("list")
 def list_reports(
     ctx: typer.Context,
-    within: Range = "all",
+    within: Period = "all",
     dcc_type: DccType = None,
     severity: Severity = None,
-    limit: Limit = 100,
+    limit: Annotated[int | None, typer.Option(min=1, max=1000, help="How many. `list` shows 100.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the reports and the findings of failed starts, newest first."""
-    run, query = _invocation(ctx, as_json), given(range=within, dcc_type=dcc_type, severity=severity, limit=limit)
+    run: Invocation = ctx.obj
+    is_export = ctx.info_name == "export"
+    if is_export and run.output == "human":
+        run.output = "json"
+    query = given(range=within, dcc_type=dcc_type, severity=severity, limit=limit or (1000 if is_export else 100))
     try:
         gateway = run.gateway
     except BusError as error:
@@ -85,29 +88,16 @@ def list_reports(
 
 
 @feedback.command()
-def export(
-    ctx: typer.Context,
-    within: Range = "all",
-    dcc_type: DccType = None,
-    severity: Severity = None,
-    limit: Limit = 1000,
-    as_json: AsJson = False,
-) -> None:
-    """As `list`, for programs: up to 1,000 entries, and never as a table."""
-    list_reports(ctx, within, dcc_type, severity, limit, as_json or ctx.obj.output == "human")
-
-
-@feedback.command()
 def route(ctx: typer.Context, path: FindingFile, catalog: Catalog = None, as_json: AsJson = False) -> None:
     """Say which repository owns a finding. It starts nothing and asks no server."""
     from dcc_bridges.feedback import routing
     from dcc_nodes.gateway.services.finding import read
 
-    run, finding = _invocation(ctx, as_json), read(path)[0]
+    finding = read(path)[0]
     found = routing.route(finding, catalog)
     fingerprint = finding.fingerprint_in(found.repo)
     answer = {"repo": found.repo, "issues_url": found.issues_url, "rationale": found.rationale}
-    run.finish(
+    ctx.obj.finish(
         answer | {"fingerprint": fingerprint, "fingerprint_matches": fingerprint == finding.fingerprint}, outline
     )
 
@@ -126,7 +116,7 @@ def bundle(
     from dcc_bridges.feedback.bundle import build
     from dcc_nodes.gateway.services.finding import read
 
-    run = _invocation(ctx, as_json)
+    run: Invocation = ctx.obj
     run.no_auto_gateway = True
     run.finish(build(read(path)[0], lambda: run.gateway, install_report, dcc_pid, log_dir, host_error_lines), outline)
 
@@ -145,7 +135,8 @@ def file(
     """Look for a reviewed finding among its owner's open issues, and give the command that files it."""
     from dcc_bridges.feedback.filing import CREATE, Filing
 
-    run, decision = _invocation(ctx, as_json), CREATE if create else existing
+    run: Invocation = ctx.obj
+    decision = CREATE if create else existing
     if create and existing:
         raise typer.BadParameter("give --existing or --create, and not both", ctx)
     if not yes:
@@ -154,13 +145,6 @@ def file(
         raise typer.BadParameter("--yes goes only in the command that a run without it gives", ctx)
     else:
         run.finish(Filing(path, catalog).write(decision, reviewed), _show_filing)
-
-
-def _invocation(ctx: typer.Context, as_json: bool) -> Invocation:
-    run: Invocation = ctx.obj
-    if as_json:
-        run.output = "json"
-    return run
 
 
 def _show_entries(answer: Json) -> None:

@@ -48,7 +48,7 @@ def start_instance(
 
     run: Invocation = ctx.obj
     required = readiness_bits(ctx, require)
-    if run.base_url and not run.connect(run.base_url, may_start=False).is_local:
+    if run.aim.url and not run.connect(run.aim.url, may_start=False).is_local:
         raise typer.BadParameter("an application can be launched only on this machine", ctx, param_hint="--base-url")
     if yes and not dry_run and run.no_auto_gateway and not launch.running_endpoint():
         raise BusError("not-ready", "The daemon is not running. Run `dcc-mcp-cli gateway daemon start`.")

@@ -1,16 +1,16 @@
 """One run of a command: its global options, its gateway, and its output."""
 
 import functools
-import json
 import math
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import typer
 
+from dcc_bridges import json_text
 from dcc_bridges.cli import terminal
 from dcc_bridges.web.client import GatewayClient
 from dcc_bridges.web.profiles import Aim
@@ -32,7 +32,16 @@ _USE_ANY_GATEWAY = {
 }
 _HARMLESS_HERE = {"demo", "doctor", "dcc-types", "lint", "skill"}
 
-AsJson = Annotated[bool, typer.Option("--json", help="The same as --output json.")]
+
+def _choose_json(ctx: typer.Context, value: bool) -> None:
+    if value:
+        ctx.obj.output = "json"
+
+
+AsJson = Annotated[
+    bool, typer.Option("--json", callback=_choose_json, expose_value=False, help="The same as --output json.")
+]
+Period = Annotated[Literal["1h", "24h", "7d", "all"], typer.Option("--range", help="How far back.")]
 DccType = Annotated[str | None, typer.Option("--dcc-type", "--dcc", metavar="DCC", help="Only this application.")]
 InstanceId = Annotated[str | None, typer.Option(metavar="ID", help="Only this instance: its id, or the start of it.")]
 
@@ -48,6 +57,17 @@ def seconds_option(help: str) -> Any:
 
 def given(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def date(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def refuse_misuse(ctx: typer.Context, *rules: tuple[bool, str]) -> None:
+    """Each rule is whether the options are misused in some way, and the advice for that."""
+    for is_misused, advice in rules:
+        if is_misused:
+            raise typer.BadParameter(advice, ctx)
 
 
 def keep_to_aim(command: Any) -> None:
@@ -67,7 +87,7 @@ class Invocation:
         self.output: Format = "human" if sys.stdout.isatty() else "json"
         self.transport: Transport = "auto"
         self.profile: str | None = None
-        self._base_url: str | None = None
+        self.base_url: str | None = None
         self.agent_session_id: str | None = None
         self.no_auto_gateway = False
         self.interruption = BusError("interrupted", "Interrupted.")  # What to say if Ctrl+C comes now.
@@ -75,20 +95,12 @@ class Invocation:
 
     @functools.cached_property
     def aim(self) -> Aim:
-        is_flag = self._base_url != os.environ.get("DCC_MCP_BASE_URL")  # The parser has read the variable too.
-        return Aim(self.profile, self._base_url if is_flag else None)
-
-    @property
-    def base_url(self) -> str | None:
-        return self.aim.url
-
-    @base_url.setter
-    def base_url(self, url: str) -> None:
-        self._base_url = url
+        is_flag = self.base_url != os.environ.get("DCC_MCP_BASE_URL")  # The parser has read the variable too.
+        return Aim(self.profile, self.base_url if is_flag else None)
 
     @property
     def gateway(self) -> GatewayClient:
-        return self._gateway or self.connect(self.base_url)
+        return self._gateway or self.connect(self.aim.url)
 
     def connect(self, url: str | None, may_start: bool = True) -> GatewayClient:
         """None is this machine's daemon. A profile's token is used only with that profile's own address."""
@@ -98,7 +110,7 @@ class Invocation:
 
     def reconnect(self) -> None:
         """Like a host, this starts a daemon that died, and not one that was stopped."""
-        self.connect(self.base_url, may_start=not (daemon_dir() / launch.STOPPED).exists())
+        self.connect(self.aim.url, may_start=not (daemon_dir() / launch.STOPPED).exists())
 
     def check_aim(self, words: list[str]) -> None:
         if {words[0], " ".join(words[:2])} & _USE_ANY_GATEWAY or self.aim.url is None:
@@ -134,18 +146,7 @@ class Invocation:
             import toon_format
 
             text = toon_format.encode(payload)
-            text = terminal.printable(text) if sys.stdout.isatty() else text
-        else:  # As ASCII, which survives any locale and shell.
-            text = json.dumps(payload)
-            text = _indented(payload, text) if self.output == "json" else text
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
-
-
-def _indented(payload: Json, compact: str) -> str:
-    """`json` indents in Python, which for a mesh takes longer than importing a library that does it in C."""
-    if len(compact) > 200_000:
-        import msgspec
-
-        with suppress(msgspec.DecodeError):  # Half of a surrogate pair.
-            return msgspec.json.format(compact)
-    return json.dumps(payload, indent=2)
+            content = (terminal.printable(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace")
+        else:
+            content = json_text.dumps(payload, indent=2 if self.output == "json" else None)
+        sys.stdout.buffer.write(content + b"\n")

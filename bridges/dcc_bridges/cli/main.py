@@ -3,6 +3,7 @@
 import gc
 import sys
 
+from dcc_bus import __version__
 from dcc_bus.home import home_dir
 
 
@@ -15,12 +16,21 @@ def run_update(module: str, function: str, *needed: str) -> int | None:
     return staged.start(module, function, *needed)
 
 
+def _tells_version(program: str) -> bool:
+    """Installers ask for it, and it needs no parser."""
+    if is_asked := sys.argv[1:] == ["--version"]:
+        print(f"{program} {__version__}")
+    return is_asked
+
+
 def main() -> int:
     # Collecting garbage during the imports and at exit would take a sixth of a call's time.
     gc.disable()
     try:
         if (status := run_update(__name__, "main", "dcc_bridges.cli.app")) is not None:
             return status
+        if _tells_version("dcc-mcp-cli"):
+            return 0
         from dcc_bridges.cli import app
 
         gc.freeze()
@@ -36,7 +46,8 @@ def main() -> int:
 def server() -> int:
     if (status := run_update(__name__, "server", "dcc_bridges.cli.server")) is not None:
         return status
-    from dcc_bridges.cli.server import main as serve
+    if not _tells_version("dcc-mcp-server"):
+        from dcc_bridges.cli.server import main as serve
 
-    serve()
+        serve()
     return 0

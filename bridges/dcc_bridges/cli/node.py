@@ -4,12 +4,11 @@ import json
 import logging
 import time
 import uuid
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from dcc_bridges.cli.invocation import Json, seconds_option
+from dcc_bridges.cli.invocation import Json, date, seconds_option
 from dcc_bridges.cli.terminal import outline, verdict
 from dcc_bus import enrolment, launch, wire
 from dcc_bus.errors import UNKNOWN, BusError
@@ -48,7 +47,7 @@ def invite(
     code = enrolment.invite(name, addresses or [listening], [each.lower() for each in dcc_types or ()], expires_secs)
     command = f"dcc-mcp-cli node enrol {code}"
     ctx.obj.finish(
-        {"name": name, "code": code, "command": command, "expires_at": _stamp(time.time() + expires_secs)},
+        {"name": name, "code": code, "command": command, "expires_at": date(time.time() + expires_secs)},
         lambda _: print(f"Run this once on {name}, within {expires_secs / 60:g} minutes:\n\n{command}"),
     )
 
@@ -61,7 +60,7 @@ def list_nodes(ctx: typer.Context) -> None:
             "name": each.name,
             "status": "invited" if each.expires_at else "enrolled",
             "dcc_types": each.dcc_types,
-            "since": _stamp(each.since),
+            "since": date(each.since),
             "key": each.key,
         }
         for each in enrolment.nodes()
@@ -121,7 +120,3 @@ def _redeem(invitation: Json, public_key: str) -> str:
         link.close()
     cure = "If the operator's `node list` shows this machine as enrolled, have it revoked and invited again."
     raise BusError("timeout", f"The gateway did not answer in {ANSWER_SECS} s. {cure}", UNKNOWN)
-
-
-def _stamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

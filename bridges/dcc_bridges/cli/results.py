@@ -13,6 +13,10 @@ def succeeded(response: Json) -> bool:
     return response.get("success") is not False and output.get("success") is not False and not output.get("isError")
 
 
+def is_batch(response: Json) -> bool:
+    return "results" in response and "output" not in response
+
+
 def as_object(value: Any) -> Json:
     """A tool may return anything."""
     return value if isinstance(value, dict) else {}
@@ -30,7 +34,7 @@ def job_command(tool: str, job_id: str) -> str:
 
 
 def show_result(response: Json) -> None:
-    if "results" in response and "output" not in response:
+    if is_batch(response):
         _show_batch(response)
     elif as_object(response.get("job")).get("batch"):
         _show_batch(response["output"])

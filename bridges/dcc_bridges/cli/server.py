@@ -14,7 +14,6 @@ from dcc_bridges.cli import bridging, traffic
 from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options, with_log_options
 from dcc_bridges.cli.replaced import without_replaced
 from dcc_bridges.cli.serve import serve
-from dcc_bus import __version__
 from dcc_bus.errors import BusError
 
 app = typer.Typer(
@@ -129,11 +128,7 @@ def with_command(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
-    if arguments == ["--version"]:
-        print(f"dcc-mcp-server {__version__}")
-        return
-    arguments = spell_out_booleans(with_command(arguments))
+    arguments = spell_out_booleans(with_command(sys.argv[1:]))
     if arguments[0] in ("-h", "--help", "update"):  # The processes that stay would pay for it in memory.
         from dcc_bridges.cli.updates import update
 

@@ -1,7 +1,6 @@
 """`setup` and `install`: show a plan, ask, and carry it out."""
 
 import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -89,8 +88,6 @@ def install(
     \b
     dcc-mcp-cli install --dcc-type blender --dcc-path ~/apps/blender-4.5 --execute
     """
-    if as_json:
-        ctx.obj.output = "json"
     dcc, plan = dccs.canonical(dcc_type), Plan()
     adapter, pack_step = {"name": ADAPTER, "version": __version__}, None
     if catalog:
@@ -160,7 +157,7 @@ def _conclude(
         status, message = "disabled", disabled
     elif plan.steps and not yes and not can_ask:
         status, message = "not-confirmed", "Nothing was changed: there is no terminal to ask on. Add --yes."
-    elif plan.steps and not yes and not _agrees():
+    elif plan.steps and not yes and not typer.confirm("Go ahead?", err=True):
         status, message = "not-confirmed", "Nothing was changed."
     else:
         held = plans.execute(plan)
@@ -190,8 +187,3 @@ def _show_plan(plan: Plan, hosts: list[Installation], err: bool) -> None:
         say(f"    {styled(step.path, dim=True)}", err)
     for reason in plan.refused:
         complain({"message": reason})
-
-
-def _agrees() -> bool:
-    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -26,7 +26,7 @@ def smoke(
     dcc-mcp-cli smoke --url http://127.0.0.1:9765/mcp
     """
     run: Invocation = ctx.obj
-    origin, path = _split(url) if url else (run.base_url, "/mcp")
+    origin, path = _split(url) if url else (run.aim.url, "/mcp")
     gateway = run.connect(origin, may_start=not url)
     checks: list[Json] = []
 

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import typer
 
-from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, given, seconds_option
+from dcc_bridges.cli.invocation import DccType, InstanceId, Invocation, Json, Period, given, seconds_option
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import complain, printable, say, styled, verdict
 from dcc_bus.errors import BusError
@@ -69,7 +69,7 @@ def _hosts_now(run: Invocation, dcc_type: str | None, instance_id: str | None) -
     """A gateway or a host that is not there yet is what the caller is waiting for."""
     query = urlencode(given(dcc_type=dcc_type, instance_id=instance_id))
     try:
-        return run.connect(run.base_url).request("GET", f"/v1/readyz?{query}")["instances"], None
+        return run.connect(run.aim.url).request("GET", f"/v1/readyz?{query}")["instances"], None
     except BusError as error:
         awaited = error.kind == "link-lost" or error.details.get("previous_status") == "never-registered"
         if awaited or (error.kind == "not-ready" and run.no_auto_gateway):
@@ -79,7 +79,7 @@ def _hosts_now(run: Invocation, dcc_type: str | None, instance_id: str | None) -
 
 def stats(
     ctx: typer.Context,
-    period: Annotated[Literal["1h", "24h", "7d", "all"], typer.Option("--range", help="How far back.")] = "all",
+    period: Period = "all",
     dcc_type: DccType = None,
     instance_id: InstanceId = None,
     skill: Annotated[str | None, typer.Option(help="Only this skill's tools.")] = None,

@@ -1,11 +1,10 @@
 """`gateway token ...`: the named tokens that this machine's daemon accepts."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, cast
 
 import typer
 
-from dcc_bridges.cli.invocation import Json
+from dcc_bridges.cli.invocation import Json, date
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import say, verdict
 from dcc_bridges.web.client import GatewayClient
@@ -57,9 +56,9 @@ def revoke(ctx: typer.Context, name: str) -> None:
     from dcc_nodes.gateway.access import tokens
 
     tokens.revoke(name)
-    if endpoint := launch.running_endpoint():
+    if launch.running_endpoint():
         try:
-            GatewayClient(endpoint["url"], endpoint["token"]).request("POST", "/v1/tokens/reload", {})
+            GatewayClient.local(start=False).request("POST", "/v1/tokens/reload", {})
         except BusError as error:
             message = f"The token is revoked, but the daemon has not confirmed the end of its work. {error.message}"
             raise BusError(error.kind, message, True) from None
@@ -72,9 +71,6 @@ def _split(given: list[str]) -> list[str]:
 
 def _rows() -> list[Json]:
     from dcc_nodes.gateway.access import tokens
-
-    def date(seconds: float | None) -> str | None:
-        return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
     return [
         {

@@ -2,6 +2,7 @@
 
 import sys
 from typing import Annotated, Literal
+from urllib.parse import urlencode
 
 import typer
 
@@ -32,12 +33,10 @@ def check(
     current_version: Annotated[str, typer.Option(help="Compare with this version.")] = __version__,
 ) -> None:
     """Compare this version with the manifest's. It changes nothing."""
-    from urllib.parse import urlencode
-
     from dcc_bridges.updates import manifest
 
     run, name = ctx.ensure_object(Invocation), binary or _binary(ctx)
-    if run.base_url:
+    if run.aim.url:
         answer = run.ask("GET", f"/v1/update/check?{urlencode({'binary': name, 'current_version': current_version})}")
     else:
         answer = manifest.compare(manifest.fetch(_address(), name), name, current_version)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from dcc_bridges.cli.invocation import Invocation, Json, given
-from dcc_bridges.cli.results import as_object, core_job_id, job_command, succeeded
+from dcc_bridges.cli.results import as_object, core_job_id, is_batch, job_command, succeeded
 from dcc_bridges.cli.terminal import printable, say
 from dcc_bus.errors import UNKNOWN, BusError
 
@@ -58,7 +58,7 @@ class Waiter:
 
     def follow(self, response: Json) -> Json:
         """Return the response with the job's result as its `output`, and with `wait` to say how that went."""
-        if "results" in response and "output" not in response:
+        if is_batch(response):
             for item in response["results"]:
                 if "result" in item:
                     item["result"] = self.follow(item["result"])
@@ -72,14 +72,13 @@ class Waiter:
                 self._follow_adapter_job(response, job_id)
         except BusError as error:
             exited = error.kind == "instance-offline" and error.details.get("previous_status") != "unreachable"
-            if not response["wait"][
-                "terminal"
-            ]:  # This is a poll's error, and what it says of starting is not the job's.
+            has_ended = response["wait"]["terminal"]
+            if not has_ended:  # This is a poll's error, and what it says of starting is not the job's.
                 error.started, error.message = UNKNOWN, "" if exited else f"{error.message} {self._advice}"
             if exited:
                 error.message = f"{error.message} {_OWNER_EXITED}".strip()
             response |= {"success": False, "error": error.to_dict()}
-            if exited or not response["wait"]["terminal"]:
+            if exited or not has_ended:
                 response["tracking_status"] = "owner_exited" if exited else error.kind.replace("-", "_")
         response["wait"]["elapsed_secs"] = round(time.monotonic() - self._began, 2)
         if self._reconnects and not self._lost:

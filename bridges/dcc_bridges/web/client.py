@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import json
 import socket
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
+from dcc_bridges import json_text
 from dcc_bus import launch
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.urls import is_loopback
@@ -72,7 +72,10 @@ class GatewayClient:
 
         connection = self.connection(CONNECT_TIMEOUT_SECS)
         try:
-            connection.connect()
+            if self.is_local and self.url.startswith("http://127.0.0.1:"):
+                connection.sock = _dial_loopback(connection.port)
+            else:
+                connection.connect()
         except ssl.SSLCertVerificationError as error:
             cure = "Give the studio's authority with `gateway register --ca-file`, or DCC_MCP_GATEWAY_CA_FILE."
             message = f"The certificate of {self.address.netloc} is not trusted ({error.verify_message}). {cure}"
@@ -88,7 +91,7 @@ class GatewayClient:
         """Return the JSON answer, or raise the gateway's `BusError`. Nothing is ever sent twice."""
         status, _, content = self.exchange(verb, path, body, timeout)
         try:
-            answer = json.loads(content)
+            answer = json_text.loads(content)
         except (ValueError, RecursionError):
             answer = None
         if isinstance(answer, dict) and status < 300:
@@ -110,7 +113,7 @@ class GatewayClient:
         import http.client
 
         address = self.address
-        payload = None if body is None else json.dumps(body).encode()
+        payload = None if body is None else json_text.dumps(body)
         started: bool | str = False
         try:
             with closing(self.connect(timeout)) as connection:
@@ -169,6 +172,17 @@ def _trust(ca_file: str | None) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise BusError("bad-request", f"Cannot read PEM certificates from {ca_file}: {error}") from None
+
+
+def _dial_loopback(port: int) -> socket.socket:
+    """`http.client` would look the address up, and first load the IDNA tables for that: 2 ms of each command."""
+    with ExitStack() as on_failure:
+        link = on_failure.enter_context(socket.socket())
+        link.settimeout(CONNECT_TIMEOUT_SECS)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        link.connect(("127.0.0.1", port))
+        on_failure.pop_all()
+    return link
 
 
 def _probe_when_quiet(link: socket.socket) -> None:
