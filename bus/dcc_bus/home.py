@@ -44,7 +44,7 @@ def daemon_dir() -> Path:
 
 def read_record(name: str) -> dict[str, Any]:
     """Return one of the daemon's JSON files, or an empty mapping if it does not exist."""
-    path = daemon_dir() / name
+    path = home_dir() / "daemon" / name  # Reading makes no folder.
     try:
         record = json.loads(files.patiently(path.read_bytes))
     except FileNotFoundError:

@@ -7,14 +7,13 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 from typing import IO, Any
 
-from dcc_bus import __version__, enrolment
+from dcc_bus import __version__
 from dcc_bus.errors import BusError
-from dcc_bus.home import daemon_dir, read_record, write_private
+from dcc_bus.home import daemon_dir, home_dir, read_record, write_private
 
 ENDPOINT = "endpoint.json"  # How to reach the running daemon.
 LAUNCH = "launch.json"  # The interpreter and settings of the last daemon, from which the next one starts.
@@ -27,16 +26,22 @@ NO = ("0", "false", "no", "off")
 INHERITED = re.compile(
     r"DCC_MCP_.*|LC_.*|XDG_.*|LANG|TZ|HOME|USER|LOGNAME|PATH|TMPDIR|TEMP|TMP"
     r"|SYSTEMROOT|USERPROFILE|USERNAME|APPDATA|LOCALAPPDATA|OTEL_EXPORTER_OTLP_.*|OTEL_SERVICE_NAME"
-    r"|SYSTEMDRIVE|WINDIR|PROGRAMDATA|PROGRAMFILES|COMSPEC|PATHEXT"
+    r"|SYSTEMDRIVE|WINDIR|PROGRAMDATA|PROGRAMFILES|COMSPEC|PATHEXT|PROCESSOR_ARCHITECTURE"
 )
 # The way to other machines. A DCC's are not used: it may lack the proxy, or name certificates of its own.
-_NETWORK = re.compile(r"(?i:(HTTPS?|NO)_PROXY)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE")
+_NETWORK = r"(?i:(HTTPS?|NO)_PROXY)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
 
 if sys.platform == "win32":
     import ctypes
     import msvcrt
 
-    DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    def start_detached(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Also out of its starter's job object, whose members may be ended with it, as those of an SSH login are."""
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            return subprocess.Popen(command, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **options)
+        except PermissionError:  # The job lets nobody out.
+            return subprocess.Popen(command, creationflags=flags, **options)
 
     def _lock(descriptor: int, shared: bool) -> None:
         """`msvcrt.locking` cannot share, so two who only look would each take the other for a daemon."""
@@ -48,7 +53,9 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    DETACHED: dict[str, Any] = {"start_new_session": True}  # No signal meant for its starter reaches it.
+    def start_detached(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        """No signal meant for its starter reaches it."""
+        return subprocess.Popen(command, start_new_session=True, **options)
 
     def _lock(descriptor: int, shared: bool) -> None:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -71,6 +78,8 @@ def take_lock(shared: bool = False) -> int | None:
 
 
 def is_running() -> bool:
+    if not (home_dir() / "daemon").is_dir():  # Asking makes no folder.
+        return False
     descriptor = take_lock(shared=True)
     if descriptor is not None:
         os.close(descriptor)
@@ -83,14 +92,24 @@ def running_endpoint() -> dict[str, Any]:
 
 
 def is_newer_than(version: str) -> bool:
-    def numbers(text: str) -> list[int]:
-        return [int(part) for part in re.findall(r"\d+", text)[:3]]
+    return _order(__version__) > _order(version)
 
-    return numbers(__version__) > numbers(version)
+
+def _order(version: str) -> tuple[Any, ...]:
+    """The place of a version in PEP 440's normal form, such as 1.2rc1 before 1.2. A DCC has no `packaging`."""
+    found = re.search(r"(\d+(?:\.\d+)*)(?:(a|b|rc)(\d+))?(?:\.post(\d+))?(?:\.dev(\d+))?", version[:100])
+    if found is None:
+        return ()
+    release, phase, pre, post, dev = found.groups()
+    numbers = [int(part) for part in re.sub(r"(\.0+)+$", "", release).split(".")]
+    phase = phase or ("" if dev and not post else "z")  # A development release precedes even the alphas.
+    return numbers, phase, int(pre or 0), int(post or -1), float(dev or "inf")
 
 
 def can_run_daemon() -> bool:
     """Whether `sys.executable` is a Python with the full installation. In a DCC it is often the DCC itself."""
+    import sysconfig
+
     script = Path(sysconfig.get_path("scripts"), "dcc-mcp-server" + (".exe" if sys.platform == "win32" else ""))
     is_python = Path(sys.executable or "").name.lower().startswith("python")
     installed = script.exists() or Path(sys.argv[0] if sys.argv else "").stem in ("dcc-mcp-cli", "dcc-mcp-server")
@@ -102,7 +121,7 @@ def should_replace(endpoint: dict[str, Any]) -> bool:
 
 
 def _network() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)}
+    return {name: value for name, value in os.environ.items() if re.fullmatch(_NETWORK, name)}
 
 
 def record_launch(settings: dict[str, Any]) -> None:
@@ -111,7 +130,13 @@ def record_launch(settings: dict[str, Any]) -> None:
 
 
 def spawn(
-    module: str, arguments: list[str], cwd: Path, output: IO[bytes], variables: dict[str, str], here: bool = False
+    module: str,
+    arguments: list[str],
+    cwd: Path,
+    output: IO[bytes],
+    variables: dict[str, str],
+    here: bool = False,
+    stdin: int = subprocess.DEVNULL,
 ) -> subprocess.Popen[bytes]:
     """Start a module of the full installation, detached. `here` prefers this interpreter to the recorded one."""
     record = read_record(LAUNCH)
@@ -129,9 +154,7 @@ def spawn(
     environment = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
     environment.update(variables, DCC_MCP_HOME=str(daemon_dir().parent), PYTHONPATH=pythonpath, PYTHONUTF8="1")
     command = [record["python"], "-P", "-m", module, *arguments]
-    return subprocess.Popen(
-        command, env=environment, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **DETACHED
-    )
+    return start_detached(command, env=environment, cwd=cwd, stdin=stdin, stdout=output, stderr=output)
 
 
 def spawn_daemon(settings: dict[str, Any] | None = None, port: int | None = None) -> subprocess.Popen[bytes]:
@@ -140,6 +163,8 @@ def spawn_daemon(settings: dict[str, Any] | None = None, port: int | None = None
     `settings` are an operator's choices. Without them the start is on demand, and cannot loosen the recorded policy.
     """
     if settings is None and not is_running():
+        from dcc_bus import enrolment
+
         cure = "To call tools, name it with --gateway. For a local one too, run `dcc-mcp-cli gateway daemon start`."
         enrolment.refuse_if_joined(f"no daemon starts here by itself. {cure}")
     arguments = [] if settings is None else [json.dumps(settings)]

@@ -6,6 +6,7 @@ It writes the same bytes as the library, since a skill's digest is taken over th
 from __future__ import annotations
 
 import struct
+from itertools import chain, starmap
 from typing import Any, Callable
 
 MAX_DEPTH = 500
@@ -37,6 +38,22 @@ def _head(family: dict[int, str], number: int) -> bytes:
     raise ValueError("A value is too large for msgpack.")
 
 
+def _are_points(rows: Any) -> bool:
+    is_table = set(map(type, rows)) <= {list, tuple} and len(set(map(len, rows))) == 1
+    return is_table and len(rows[0]) < 16 and set(map(type, chain.from_iterable(rows))) == {float}
+
+
+def _points(rows: Any) -> bytearray:
+    """A mesh, with no Python run for each number: `struct` leaves a gap for each first byte, and slices fill them."""
+    width = len(rows[0])
+    row = struct.Struct(">x" + "xd" * width)
+    packed = bytearray().join(starmap(row.pack, rows))
+    packed[:: row.size] = bytes((_SHORT_ARRAY | width,)) * len(rows)
+    for column in range(1, row.size, 9):
+        packed[column :: row.size] = b"\xcb" * len(rows)
+    return packed
+
+
 def packb(value: Any, default: Callable[[Any], Any] | None = None, unicode_errors: str = "strict") -> bytes:
     out = bytearray()
     byte, extend = out.append, out.extend
@@ -61,6 +78,9 @@ def packb(value: Any, default: Callable[[Any], Any] | None = None, unicode_error
                 put(item, depth + 1)
         elif isinstance(value, (list, tuple)):
             byte(_SHORT_ARRAY | len(value)) if len(value) < 16 else extend(_head(_ARRAY, len(value)))
+            if len(value) >= 16 and _are_points(value):
+                extend(_points(value))
+                return
             for item in value:
                 put(item, depth + 1)
         elif isinstance(value, (bytes, bytearray, memoryview)):

@@ -8,8 +8,6 @@ import time
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from dcc_bridges.daemon import logs, settings
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__, launch
@@ -86,6 +84,8 @@ def stop() -> dict[str, Any]:
         deadline = 0
     while launch.is_running() and read_record(launch.ENDPOINT).get("epoch", endpoint["epoch"]) == endpoint["epoch"]:
         if time.monotonic() > deadline:  # It is hung. It still holds the lock, so the pid is still its own.
+            import psutil
+
             write_private(launch.STOPPED, "")
             with suppress(psutil.NoSuchProcess):
                 psutil.Process(endpoint["pid"]).kill()

@@ -15,6 +15,7 @@ from pathlib import Path
 from dcc_bridges.daemon import settings
 from dcc_bridges.daemon.service import Daemon
 from dcc_bus import home, launch
+from dcc_bus.server import BrokerServer
 
 
 def temporary_home() -> tempfile.TemporaryDirectory[str]:
@@ -22,13 +23,13 @@ def temporary_home() -> tempfile.TemporaryDirectory[str]:
 
 
 @asynccontextmanager
-async def on_this_loop() -> AsyncIterator[None]:
+async def on_this_loop() -> AsyncIterator[BrokerServer]:
     """For a program that has a loop and never blocks it. Two threads would take turns at the GIL in every call."""
     with temporary_home() as folder, home.using(Path(folder)), ExitStack() as cleanup:
         daemon, lock = await _start(cleanup)
         running = asyncio.create_task(daemon.run(lock))
         try:
-            yield
+            yield daemon.bus
         finally:
             daemon.stop()
             await running

@@ -41,8 +41,6 @@ from dcc_bus.server import BrokerServer, ipc_works
 from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.node import GatewayNode
-from dcc_nodes.gateway.services.feedback import Feedback
-from dcc_nodes.gateway.skills.overview import Overview
 from dcc_nodes.gateway.store import Store
 
 log = logging.getLogger(__name__)
@@ -81,15 +79,13 @@ class Daemon:
         self._successor: socket.socket | None = None
         self._token = owner_token()
         self._store = Store(daemon_dir() / "state.db")
-        self._bus = BrokerServer(lambda message: self._node.receive(message))
+        self.bus = BrokerServer(lambda message: self._node.receive(message))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self._gateway = Gateway(secrets.token_hex(5), url, self._store, _policy(settings), self._bus.send)
+        self._gateway = Gateway(secrets.token_hex(5), url, self._store, _policy(settings), self.bus.send)
         self._gateway.workflows.schedules_folder = daemon_dir().parent / "schedules"
         self._node = GatewayNode(self._gateway)
-        self._registrations, registry = Registrations(self._gateway), self._gateway.registry
+        self._registrations = Registrations(self._gateway, self.bus)
         self._gateway.methods.update(self._registrations.methods)
-        self._gateway.methods.update(Overview(registry, self._gateway.policy, url).methods)
-        self._gateway.methods.update(Feedback(self._store, registry.publish).methods)
         self._gateway.methods["check_update"] = (
             UpdateQuery,
             functools.partial(check_update, settings.update_manifest_url),
@@ -140,7 +136,7 @@ class Daemon:
         await self._gateway.close()
         await self._integrations.close()
         await asyncio.sleep(0.05)  # A node drops what it has not read when its link goes.
-        self._bus.close()
+        self.bus.close()
         self._store.close()
         if self._traffic is not None:
             self._traffic.close()
@@ -157,9 +153,9 @@ class Daemon:
         launch.record_launch(dataclasses.asdict(self._settings))
         path = daemon_dir() / "bus.sock"
         use_ipc = self._settings.bus_transport == "auto" and ipc_works(path)
-        bus = self._bus.bind_ipc(path) if use_ipc else self._bus.bind_tcp()
+        bus = self.bus.bind_ipc(path) if use_ipc else self.bus.bind_tcp()
         if self._settings.bus_listen:
-            self._bus.bind_enrolled(self._settings.bus_listen, lambda: self._gateway.dispatcher.calls)
+            self.bus.bind_enrolled(self._settings.bus_listen, lambda: self._gateway.dispatcher.calls)
             self._node.serve_enrolled(self._settings.guards_off())
         remote = self._guests.open(self._settings, self._edge)
         await self._accept()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import time
 from pathlib import Path
@@ -25,8 +26,6 @@ def run(chosen: dict[str, Any] | None, replace: bool = False, foreground: bool =
             return
         where = f" at {endpoint['url']} (pid {endpoint['pid']})" if endpoint else ""
         raise BusError("not-ready", f"A daemon already runs{where}. Use `dcc-mcp-cli gateway daemon restart`.")
-    if lock is not None:
-        files.patiently(lambda: (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True))
     # Whatever can fail is tried before a running daemon is asked to leave.
     settings = settings_file.resolve(chosen)
     pidfile = _usable_pidfile(settings.pidfile, on_demand=chosen is None)
@@ -69,10 +68,17 @@ def _usable_pidfile(name: str, on_demand: bool) -> Path | None:
 
 
 def _take_lock() -> int | None:
+    """A crashed daemon's endpoint goes first, since every client believes it once the lock is taken."""
     deadline = time.monotonic() + LOCK_PATIENCE_SECS
-    while (lock := launch.take_lock()) is None and time.monotonic() < deadline:
+    while True:
+        if (nobody_runs := launch.take_lock(shared=True)) is not None:
+            files.patiently(lambda: (daemon_dir() / launch.ENDPOINT).unlink(missing_ok=True))
+            os.close(nobody_runs)
+            if (lock := launch.take_lock()) is not None:
+                return lock
+        if time.monotonic() > deadline:
+            return None
         time.sleep(0.002)
-    return lock
 
 
 def _listen(port: int) -> socket.socket:

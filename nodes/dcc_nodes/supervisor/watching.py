@@ -11,14 +11,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import psutil
 from filelock import Timeout
 
 from dcc_bus import launch as daemon
 from dcc_bus.errors import BusError
-from dcc_bus.home import home_dir, read_record
 from dcc_nodes import limits
 from dcc_nodes.host import findings
 from dcc_nodes.supervisor import launches
@@ -56,13 +55,8 @@ class Order(NamedTuple):
 
 def spawn(operation_id: str, order: Order | None = None) -> subprocess.Popen[bytes]:
     """Start a supervisor, on the daemon's Python. With no order it adopts the process that runs."""
-    recorded = read_record(daemon.LAUNCH)
-    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "USERPROFILE") if name in os.environ}
-    environment |= {"DCC_MCP_HOME": str(home_dir()), "PYTHONPATH": recorded["pythonpath"], "PYTHONUTF8": "1"}
-    command = [recorded["python"], "-P", "-m", __name__, operation_id]
     with launches.log_path(operation_id).open("ab") as log:
-        streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
-        process = subprocess.Popen(command, env=environment, cwd=launches.root(), **streams, **daemon.DETACHED)
+        process = daemon.spawn(__name__, [operation_id], launches.root(), log, {}, stdin=subprocess.PIPE)
     assert process.stdin is not None
     with suppress(OSError), process.stdin:  # If it has died already, its log says why.
         process.stdin.write(json.dumps(order).encode())
@@ -95,8 +89,8 @@ def _start(operation_id: str, order: Order) -> subprocess.Popen[bytes] | None:
             return None
         offset = log.tell()
         try:
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            child = subprocess.Popen(order.argv, env=order.environment, cwd=launch.cwd, **streams, **daemon.DETACHED)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            child = daemon.start_detached(order.argv, env=order.environment, cwd=launch.cwd, **streams)
         except (OSError, ValueError) as error:
             launch.outcome, launch.problem = "failed", str(error)
             note_failure(launch, "launch_failed", f"{order.argv[0]} was not run: {error}")
