@@ -5,7 +5,8 @@
 In each of ten rounds, 32 clients of wrk call one headless Blender: mostly MCP reads, and in each hundred also REST
 reads, edits with new request ids, a job, a search, refusals, a new session and a new connection. Then hosts join,
 answer one call and leave; every tenth is killed. Processes are measured at rest after each round. The first three
-rounds fill the caches, and growth is counted from there. The defaults take about six minutes.
+rounds fill the caches, and growth is counted from there. The host's memory of request ids fills more slowly: it takes
+the whole default run to reach its limit of 10,000. The defaults take about six minutes.
 """
 
 import argparse

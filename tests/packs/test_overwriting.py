@@ -72,7 +72,4 @@ def test_a_batch_is_guarded(host, taken):
     slug = host.slug("studio__export_mesh")
     calls = [{"tool_slug": slug, "arguments": {"path": taken, "overwrite": allowed}} for allowed in (True, False)]
     _, answer = host.stack.post("/v1/call_batch", {"calls": calls})
-    assert [each["output"]["error"] if "error" in each["output"] else None for each in answer["results"]] == [
-        None,
-        "file_exists",
-    ]
+    assert [each["output"].get("error") for each in answer["results"]] == [None, "file_exists"]
