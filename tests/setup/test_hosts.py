@@ -61,6 +61,23 @@ def test_an_upgrade_leaves_an_open_host_its_copy_and_keeps_the_daemons_policy(ma
     assert machine.setup(**upgraded)["status"] == "unchanged" and not old_copy.exists()
 
 
+def test_doctor_starts_a_dcc_once_and_only_if_it_was_set_up(machine, python37):
+    mayapy, starts = machine.add_python("maya2022/bin/mayapy", python37), machine.write("starts", "")
+    mayapy.write_text(mayapy.read_text().replace("exec", f"echo >> {starts}; exec"))
+    machine.env["MAYA_LOCATION"] = str(mayapy.parent.parent)
+    assert f"Maya: {mayapy} is not set up." in machine.findings("note") and starts.read_text() == ""
+    machine.setup()
+    starts.write_text("")
+    assert not [each for each in machine.findings("note") if "Maya" in each] and starts.read_text() == "\n"
+
+
+def test_a_studios_prompt_is_said_though_its_dcc_is_not_found(machine):
+    studio = {"DCC_MCP_INSTALL_DISABLED": "1", "DCC_MCP_INSTALL_DISABLED_PROMPT": "Ask for {dcc_type}"}
+    assert machine.answer("install", "--dcc-type", "maya", **studio)["install_policy"]["prompt"] == "Ask for maya"
+    assert machine.install("maya", status=1, **studio)["status"] == "disabled" and not machine.home.exists()
+    assert machine.answer("dcc-types", "--dcc-type", "unity")["next_action"][1] == "wait-ready"
+
+
 def test_doctor_finds_damage_and_the_peer_and_setup_mends_the_damage(machine, python37, tmp_path):
     mayapy = machine.add_python("maya2022/bin/mayapy", python37)
     machine.install("maya", "--dcc-path", mayapy.parent.parent)

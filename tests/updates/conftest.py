@@ -23,6 +23,10 @@ def build(source, into):
     return Path(next(WheelBuilder(str(source)).build(directory=str(into), versions=["standard"])))
 
 
+def digest(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 class Shop:
     """Builds wheels, and serves them with a manifest."""
 
@@ -51,10 +55,9 @@ class Shop:
         return build(self.source, self.folder)
 
     def offer(self, wheel, **changes):
-        digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
-        self.publish(
-            {"dcc-mcp-bus": {"version": wheel.name.split("-")[1], "url": wheel.name, "sha256": digest} | changes}
-        )
+        entry = {"version": wheel.name.split("-")[1], "url": wheel.name, "sha256": digest(wheel)}
+        entry["dependencies"] = {"Studio_Glue==1.0": ["1" * 64, digest(*self.folder.glob("studio_glue-*"))]}
+        self.publish({"dcc-mcp-bus": entry | changes})
 
     def publish(self, manifest):
         content = manifest if isinstance(manifest, bytes) else json.dumps(manifest).encode()

@@ -119,6 +119,11 @@ def test_nothing_is_staged_without_yes_or_with_a_wrong_digest_or_for_a_downgrade
     assert refusal["error"]["kind"] == "policy-denied"
     shop.offer(wheel, sha256="0" * 64)
     assert "SHA-256" in station.answer("update", "apply", "--yes", status=1)["error"]["message"]
+    for listed, cause in [({}, "needs studio-glue==1.0"), ({"studio-glue==1.0": ["0" * 64]}, "0" * 64)]:
+        shop.offer(wheel, dependencies=listed)
+        assert cause in station.answer("update", "apply", "--yes", status=1)["error"]["message"]
+    shop.offer(wheel, dependencies={"--index-url=x": ["0" * 64]})
+    assert "dependencies" in station.answer("update", "check", status=1)["error"]["message"]
     shop.offer(wheel, version="89.0")
     assert station.answer("update", "apply", "--yes")["version_status"] == "ahead"
     assert not station.releases()

@@ -11,8 +11,8 @@ from dcc_bridges.cli.invocation import DccType, Invocation, Json
 from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import printable, say, styled, verdict
 from dcc_bridges.setup import checkup, dccs, plans
+from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_nodes.supervisor import plans as launch_plans
 
 
 def doctor(
@@ -65,7 +65,7 @@ def dcc_types(
     """
     run: Invocation = ctx.obj
     live: list[Json] | None = []
-    if plans.running_endpoint():
+    if launch.running_endpoint():
         try:
             live = run.connect(None, may_start=False).request("GET", "/v1/instances")["instances"]
         except BusError:
@@ -84,10 +84,12 @@ def dcc_types(
 def _standing(dcc: str, live: list[Json] | None, project: str | None) -> Json:
     mine = [row for row in live or () if row["dcc_type"] == dcc]
     is_set_up = any(host.dcc == dcc for host in plans.installed())
-    action = ["search", "scene"] if mine else ["wait-ready"] if is_set_up else ["install"]
+    action = ["search", "scene"] if mine else ["wait-ready"] if is_set_up or dcc not in dccs.DCCS else ["install"]
     if project and not mine:
+        from dcc_nodes.supervisor.plans import project_root, resolve
+
         with suppress(BusError):
-            root = launch_plans.resolve(dcc, launch_plans.project_root(project)).project
+            root = resolve(dcc, project_root(project)).project
             action = ["start-instance", "--project", root, "--wait-ready"]
     return {
         "dcc_type": dcc,

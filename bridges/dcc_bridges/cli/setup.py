@@ -97,7 +97,13 @@ def install(
         adapter, pack_step = adapter_catalog.described(offer), adapter_catalog.step(offer, dcc)
     if version not in (None, adapter["version"]):
         raise BusError("invalid-params", f"--version can only be {adapter['version']}, that of {adapter['name']}.")
-    hosts = _named_hosts(plan, dcc, python, dcc_path)
+    policy = _policy(dcc, adapter)
+    try:
+        hosts = _named_hosts(plan, dcc, python, dcc_path)
+    except BusError as error:
+        if policy["auto_install_enabled"] or error.kind != "not-found":
+            raise
+        hosts = []  # A studio that deploys by itself keeps its DCCs elsewhere, and its prompt must still be said.
     plans.add_hosts(plan, hosts, find_links)
     plan.add(None if plan.refused else pack_step)
     advice = f"Open {dccs.facts(dcc).title}, or restart it."
@@ -109,7 +115,7 @@ def install(
     answer = {
         "dcc_type": dcc,
         "adapter": adapter,
-        "install_policy": _policy(dcc, adapter),
+        "install_policy": policy,
         "next_steps": [{"name": "start-host", "description": advice}, *next_steps],
     }
     _conclude(ctx.obj, plan, hosts, answer, advice, wanted=execute, yes=yes)

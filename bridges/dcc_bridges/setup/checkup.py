@@ -1,14 +1,13 @@
 """Looks for what would keep a DCC or a client from connecting. It starts no service and changes nothing."""
 
-import importlib.metadata
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from dcc_bridges.daemon import control
 from dcc_bridges.setup import clients, dccs, hooks, plans, private_folder, steps
 from dcc_bridges.setup.dccs import Installation
 from dcc_bridges.setup.places import hosts_dir
@@ -16,21 +15,23 @@ from dcc_bridges.updates import staged
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus import __version__, launch
 from dcc_bus.errors import BusError
-from dcc_bus.home import home_dir
+from dcc_bus.home import home_dir, read_record
 
 SETUP = "Run `dcc-mcp-cli setup`."
 RESTART = "Run `dcc-mcp-cli gateway daemon restart`."
 _PEER_PLUG_INS = ("addons/dcc_mcp_blender*", "../extensions/*/dcc_mcp_blender*", "dcc_mcp_maya*.mod")
+_PEER_RECORD = "dcc_mcp_core-*-info"
 _IMPORT_PROBE = """
 import glob, os
-answer["peer"] = [found for folder in sys.path for found in glob.glob(os.path.join(folder, "dcc_mcp_core-*-info"))]
+imports = answer["imports"] = {{}}
+imports["peer"] = [found for folder in sys.path for found in glob.glob(os.path.join(folder, {peer!a}))]
 try:
-    answer["folder"] = str(runpy.run_path({loader!a})["private_folder"]())
-    sys.path.insert(0, answer["folder"])
+    imports["folder"] = str(runpy.run_path({loader!a})["private_folder"]())
+    sys.path.insert(0, imports["folder"])
     import zmq, msgpack, dcc_nodes.host.attach, dcc_mcp_core
-    answer["version"] = dcc_mcp_core.__version__
+    imports["version"] = dcc_mcp_core.__version__
 except Exception as error:
-    answer["error"] = repr(error)
+    imports["error"] = repr(error)
 """
 
 
@@ -41,56 +42,72 @@ class Finding(NamedTuple):
     cure: str = ""
 
 
-def probe(dcc: str, program: Path) -> dict[str, Any]:
-    """Import the host code in a DCC's own Python, as its hook would."""
-    row: dict[str, Any] = {"dcc_type": dcc, "program": str(program)}
-    try:
-        row |= dccs.ask(dcc, program, _IMPORT_PROBE.format(loader=str(hosts_dir() / "dcc_mcp_hook.py")))
-    except BusError as error:
-        reason = "probe_failed" if program.exists() else "no_interpreter"
-        return row | {"status": "unavailable", "reason": reason, "error": error.message}
-    if "version" in row:
-        return row | {"status": "ok" if row["version"] == __version__ else "version_mismatch"}
-    return row | {"status": "unimportable" if "folder" in row else "missing"}
-
-
 def examine(named: list[tuple[str, Path]], port: int) -> dict[str, Any]:
-    """`named` holds DCCs to probe besides those that were set up."""
+    """`named` holds DCCs to probe besides those that were set up. Each is started once, and no other is."""
     findings = [*_environment()]
     try:
         hosts = plans.installed()
     except BusError as error:
         hosts = []
         findings.append(Finding("problem", "DCCs", error.message, SETUP))
-    targets = dict.fromkeys([*((host.dcc, Path(host.program)) for host in hosts), *named])
-    with ThreadPoolExecutor(4) as pool:
-        probes = list(pool.map(lambda target: probe(*target), targets))
-    daemon = control.status() if plans.running_endpoint() else {"running": False}
-    findings += _daemon(daemon, port, bool(hosts))
-    findings += [*_updates(), *(_open_hosts() if daemon.get("healthy") else ())]
-    findings += [finding for row in probes for finding in _imports(row)]
-    findings += _installations(hosts)
-    for name, client in clients.known().items():
-        if client.is_installed():
-            findings.append(_client(name, client))
+    set_up = [(host.dcc, Path(host.program)) for host in hosts]
+    with ThreadPoolExecutor(4) as pool:  # The other checks are made while the DCCs start.
+        running = [pool.submit(_probe, *target, target in set_up) for target in dict.fromkeys(set_up + named)]
+        daemon = _daemon_status()
+        findings += _daemon(daemon, port, bool(hosts))
+        findings += [*_updates(), *(_open_hosts() if daemon.get("healthy") else ())]
+        files = {host: list(_files(host)) for host in hosts}
+        others = list(_not_set_up(set_up))
+        others += [_client(name, client) for name, client in clients.known().items() if client.is_installed()]
+    probes = [each.result() for each in running]
+    findings += [finding for row, _ in probes for finding in _imports(row)]
+    for host in filter(None, (host for _, host in probes)):
+        changed = f"{host.program} has another version or settings folder now."
+        findings += files.get(host, [Finding("problem", dccs.facts(host.dcc).title, changed, SETUP)])
+    findings += others
     return {
         "status": "degraded" if any(finding.level == "problem" for finding in findings) else "ok",
         "version": __version__,
         "home": str(home_dir()),
         "daemon": daemon,
-        "adapter_imports": probes,
+        "adapter_imports": [row for row, _ in probes],
         "findings": [finding._asdict() for finding in dict.fromkeys(findings)],
     }
 
 
+def _probe(dcc: str, program: Path, is_set_up: bool) -> tuple[dict[str, Any], Installation | None]:
+    """Import the host code in a DCC's own Python, as its hook would. One that was set up also tells what it is now."""
+    row: dict[str, Any] = {"dcc_type": dcc, "program": str(program)}
+    code = _IMPORT_PROBE.format(loader=str(hosts_dir() / "dcc_mcp_hook.py"), peer=_PEER_RECORD)
+    try:
+        answer = dccs.ask(dcc, program, dccs.facts(dcc).question + code if is_set_up else code)
+        host = dccs.installation(dcc, program, answer) if is_set_up else None
+    except BusError as error:
+        reason = "probe_failed" if program.exists() else "no_interpreter"
+        return row | {"status": "unavailable", "reason": reason, "error": error.message}, None
+    row |= {"python": answer["python"], **answer.get("imports", {})}
+    if "version" in row:
+        return row | {"status": "ok" if row["version"] == __version__ else "version_mismatch"}, host
+    return row | {"status": "unimportable" if "folder" in row else "missing"}, host
+
+
 def _environment() -> Iterator[Finding]:
-    for peer in importlib.metadata.distributions(name="dcc-mcp-core"):
-        message = f"dcc-mcp-core {peer.version} is installed here too, and both provide the package dcc_mcp_core."
+    for record in (found for folder in sys.path for found in Path(folder).glob(_PEER_RECORD)):
+        version = record.stem.split("-")[1]
+        message = f"dcc-mcp-core {version} is installed here too, and both provide the package dcc_mcp_core."
         yield Finding("problem", "This Python", message, "Uninstall both, then install only dcc-mcp-bus.")
     try:
         yield Finding("ok", "Server", f"{clients.server_path()}, version {__version__}.")
     except BusError as error:
         yield Finding("problem", "Server", error.message, "Install dcc-mcp-bus again.")
+
+
+def _daemon_status() -> dict[str, Any]:
+    if not launch.running_endpoint():
+        return {"running": False}
+    from dcc_bridges.daemon import control
+
+    return control.status()
 
 
 def _daemon(status: dict[str, Any], port: int, has_hosts: bool) -> Iterator[Finding]:
@@ -109,7 +126,7 @@ def _daemon(status: dict[str, Any], port: int, has_hosts: bool) -> Iterator[Find
         yield Finding("problem", "Daemon", f"It is version {status['version']}, and this is {__version__}.", RESTART)
     else:
         yield Finding("ok", "Daemon", f"It serves {status['url']}.")
-    python = plans.daemon_record(launch.LAUNCH).get("python", "")
+    python = read_record(launch.LAUNCH).get("python", "")
     if has_hosts and not os.path.exists(python):
         yield Finding("problem", "Daemon", f"A DCC cannot start it: {python or 'its Python'} is missing.", SETUP)
 
@@ -159,18 +176,11 @@ def _imports(row: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("problem", subject, message, "Uninstall dcc-mcp-core and its adapter from that Python.")
 
 
-def _installations(earlier: list[Installation]) -> Iterator[Finding]:
-    survey = steps.Plan()
-    for host in plans.find(survey, earlier):
-        subject = dccs.facts(host.dcc).title
-        if host in earlier:
-            yield from _files(host)
-        elif any(host.program == other.program for other in earlier):
-            yield Finding("problem", subject, f"{host.program} has another version or settings folder now.", SETUP)
-        else:
-            yield Finding("note", subject, f"{host.program} is not set up.", SETUP)
-    for reason in survey.refused:
-        yield Finding("note", "DCCs", reason, "Setup leaves it out. `install --python` takes another Python for it.")
+def _not_set_up(set_up: list[tuple[str, Path]]) -> Iterator[Finding]:
+    for dcc, known in dccs.DCCS.items():
+        for program in dccs.find_programs(dcc):
+            if (dcc, program) not in set_up:
+                yield Finding("note", known.title, f"{program} is not set up.", SETUP)
 
 
 def _files(host: Installation) -> Iterator[Finding]:

@@ -180,8 +180,12 @@ def find_programs(dcc: str) -> list[Path]:
 
 
 def inspect(dcc: str, program: Path) -> Installation:
+    return installation(dcc, program, ask(dcc, program, facts(dcc).question))
+
+
+def installation(dcc: str, program: Path, answer: dict[str, Any]) -> Installation:
+    """From the program's answer to its DCC's `question`."""
     known = facts(dcc)
-    answer = ask(dcc, program, known.question)
     if numbers(answer["python"]) < OLDEST_PYTHON:
         raise BusError("not-ready", f"{program} has Python {answer['python']}, and 3.7 is the oldest that works.")
     in_path = re.findall(known.version_in_path or "$^", f"{program.resolve()} {program}", re.IGNORECASE)

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from dcc_bridges.setup import dccs, steps
 from dcc_bridges.setup.dccs import Installation
-from dcc_nodes.supervisor.plans import installed_path
 
 
 def _text(executable: str, version: str) -> bytes:
@@ -22,6 +21,8 @@ def _is_ours(content: bytes) -> bool:
 
 def step(hosts: list[Installation], remove: bool = False) -> steps.Step | None:
     """It opens the newest of these."""
+    from dcc_nodes.supervisor.plans import installed_path
+
     blenders = [host for host in hosts if host.dcc == "blender"]
     if not blenders:
         return None

@@ -1,6 +1,5 @@
 """The folders in which each system keeps programs and a user's settings."""
 
-import ctypes
 import os
 import sys
 from pathlib import Path
@@ -36,6 +35,8 @@ def local_app_data() -> Path:
 
 def documents() -> Path:
     if sys.platform == "win32":  # OneDrive and studios move this folder.
+        import ctypes
+
         personal, found = 5, ctypes.create_unicode_buffer(260)
         if ctypes.windll.shell32.SHGetFolderPathW(None, personal, None, 0, found) == 0:
             return Path(found.value)

@@ -1,16 +1,12 @@
 """What setting up and removing consist of, and the list of the DCCs that were set up."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from sys import executable
-from typing import Any
-
-from filelock import FileLock
 
 from dcc_bridges.daemon import settings
 from dcc_bridges.setup import dccs, hooks, launch_plan, private_folder, steps
@@ -20,7 +16,7 @@ from dcc_bridges.setup.places import hosts_dir
 from dcc_bridges.setup.steps import Plan, Step
 from dcc_bus import __version__, launch
 from dcc_bus.errors import BusError
-from dcc_bus.home import home_dir, read_record
+from dcc_bus.home import daemon_dir, home_dir, read_record
 
 
 def _receipt() -> Path:
@@ -38,22 +34,8 @@ def installed() -> list[Installation]:
     return _listed(steps.read(_receipt()))
 
 
-def daemon_record(name: str) -> dict[str, Any]:
-    """Unlike `read_record`, this makes no folder."""
-    return read_record(name) if (home_dir() / "daemon" / name).exists() else {}
-
-
-def running_endpoint() -> dict[str, Any]:
-    return daemon_record(launch.ENDPOINT) and launch.running_endpoint()
-
-
 def chosen_port() -> int:
-    if (home_dir() / "daemon").exists():
-        return settings.resolve(None).port
-    given = os.environ.get("DCC_MCP_GATEWAY_PORT", "").strip() or str(settings.Settings.port)
-    if not (given.isdecimal() and int(given) < 1 << 16):
-        raise BusError("bad-request", f"DCC_MCP_GATEWAY_PORT is {given!r}, which is not a port.")
-    return int(given)
+    return settings.resolve(None).port
 
 
 @contextmanager
@@ -103,13 +85,14 @@ def add_hosts(plan: Plan, hosts: list[Installation], find_links: str | None) -> 
 
 def _record_daemon() -> Step | None:
     """The recorded policy stays. So does the port of a daemon that runs."""
-    path, record = home_dir() / "daemon" / launch.LAUNCH, daemon_record(launch.LAUNCH)
-    port = {} if running_endpoint() else {"port": chosen_port()}
+    path, record = home_dir() / "daemon" / launch.LAUNCH, read_record(launch.LAUNCH)
+    port = {} if launch.running_endpoint() else {"port": chosen_port()}
     before = {"port": settings.Settings.port} | record.get("settings", {})
     if (record.get("python"), record.get("version"), before) == (executable, __version__, before | port):
         return None
 
     def apply(rollback: ExitStack) -> None:
+        daemon_dir()  # It is to be private, so `steps` must not make it.
         kept = read_record(launch.LAUNCH).get("settings", {})
         steps.write(path, steps.read(path), rollback)  # So that a rollback restores it.
         launch.record_launch(kept | port)
@@ -141,6 +124,8 @@ def remove_hosts(plan: Plan, hosts: list[Installation]) -> None:
 
 def execute(plan: Plan) -> list[Path]:
     """Return the outdated copies of the private folder that an open DCC still uses."""
+    from filelock import FileLock
+
     if not plan.steps and not hosts_dir().exists():
         return []
     with FileLock(home_dir() / "setup.lock"):

@@ -10,12 +10,9 @@ import json
 import secrets
 import shutil
 import socket
-import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import psutil
 
 from dcc_bridges.setup import steps
 from dcc_bridges.setup.inside import dcc_mcp_hook
@@ -23,7 +20,6 @@ from dcc_bridges.setup.inside.dcc_mcp_hook import CURRENT, USERS
 from dcc_bridges.setup.places import by_system, hosts_dir
 from dcc_bus.errors import BusError
 from dcc_nodes import host
-from dcc_skills import pack_wheel
 
 PACKAGES = (*host.PACKAGES, "dcc_mcp_maya")
 WHEELS = ["pyzmq>=26.2", "msgpack>=1.0.5"]
@@ -87,6 +83,10 @@ def install_loader() -> steps.Step | None:
 
 
 def _unpack_wheels(python: str, find_links: str | None, copy: Path) -> None:
+    import zipfile  # `doctor` only compares, and so need not wait for these.
+
+    from dcc_skills import pack_wheel
+
     version, _, machine = python.partition("-")
     options = ["--python-version", version, *(["--no-index", "--find-links", find_links] if find_links else [])]
     if machine != dcc_mcp_hook.python_tag().partition("-")[2]:
@@ -126,5 +126,7 @@ def sweep() -> list[Path]:
 
 
 def _may_be_alive(user: str) -> bool:
+    import psutil
+
     pid, _, machine = user.partition("@")
     return pid.isdecimal() and (machine != socket.gethostname() or psutil.pid_exists(int(pid)))

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -43,7 +44,10 @@ def install(name: str) -> dict[str, Any]:
         constraints.write_text("".join(f"{each.name}{each.specifier}\n" for each in _requirements("")))
         pip.install(f"install {name}", f"--constraint={constraints}", *map(_text, _added_by(name)))
     importlib.invalidate_caches()
-    return status(name)
+    answer = status(name)
+    if Path(sys.prefix, "uv-receipt.toml").exists():
+        answer["message"] += f" uv drops it when it reinstalls or upgrades this tool, unless you give it `.[{name}]`."
+    return answer
 
 
 def _requirements(extra: str) -> list[Requirement]:

@@ -11,17 +11,22 @@ from packaging.version import InvalidVersion, Version
 
 from dcc_bus import files, launch
 from dcc_bus.errors import BusError
+from dcc_bus.urls import is_loopback
 from dcc_skills.marketplace import transfer
 
 PACKAGE = "dcc-mcp-bus"
 MAX_BYTES = 1 << 20
 NOT_SET = "No update manifest is set, so nothing was checked. DCC_MCP_UPDATE_MANIFEST_URL names one."
 
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")]
+Pin = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*==[A-Za-z0-9.!+]+\Z", max_length=200)]
+
 
 class Offer(Struct):
     version: Annotated[str, Meta(max_length=100)]
     url: Annotated[str, Meta(min_length=1, max_length=4096)]
-    sha256: Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")]
+    sha256: Digest
+    dependencies: dict[Pin, Annotated[list[Digest], Meta(min_length=1)]] = msgspec.field(default_factory=dict)
     release_notes: Annotated[str, Meta(max_length=65_536)] | None = None
 
 
@@ -101,8 +106,7 @@ def _is_trusted(address: str) -> bool:
         parts = urlsplit(address)
     except ValueError:
         return False
-    is_here = parts.hostname in ("127.0.0.1", "localhost", "::1")
-    return parts.scheme in ("https", "file") or (parts.scheme == "http" and is_here)
+    return parts.scheme in ("https", "file") or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
 
 
 def _flaw(reason: str) -> BusError:

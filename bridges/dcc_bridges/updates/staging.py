@@ -53,7 +53,7 @@ def stage(offer: Offer, tell: Callable[[str], None]) -> None:
                 manifest.copy(offer.url, file, MAX_WHEEL_BYTES)
             with pack_archive.opened(wheel, f"The wheel of {offer.version}", offer.sha256):  # Checks it, and each path.
                 tell("Installing it beside this version")
-            _install(wheel, offer.version, folder / staged.SITE)
+            _install(wheel, offer, folder / staged.SITE)
         contents = staged.digest(folder / staged.SITE)
         tell("Trying it")
         _try(folder / staged.SITE, offer.version)
@@ -84,16 +84,24 @@ def _locked() -> Iterator[Path]:
             _sweep(place)
 
 
-def _install(wheel: Path, version: str, site: Path) -> None:
-    """pip works out what the installation lacks for this wheel, and only that goes beside it."""
+def _install(wheel: Path, offer: Offer, site: Path) -> None:
+    """pip works out what the installation lacks for this wheel. Only that goes beside it, each with its digest."""
+    version, listing = offer.version, wheel.with_name("listing.txt")
     extras = [name for name in components.names() if components.status(name)["status"] == "installed"]
     wanted = f"{wheel}[{','.join(extras)}]" if extras else str(wheel)
-    report = json.loads(pip.install(f"resolve {version}", "--dry-run", "--report=-", wanted))
+    listing.write_text("\n".join(offer.dependencies))
+    report = json.loads(pip.install(f"resolve {version}", "--dry-run", "--report=-", f"--constraint={listing}", wanted))
     needed = {canonicalize_name(each["metadata"]["name"]): each["metadata"]["version"] for each in report["install"]}
     if Version(needed.pop(canonicalize_name(PACKAGE), "0")) != Version(version):
         raise BusError("invalid-manifest", f"The wheel at the manifest's `url` is not {PACKAGE} {version}.")
-    pins = [f"{name}=={pinned}" for name, pinned in needed.items()]
-    pip.install(f"install {version}", "--no-deps", "--no-user", f"--target={site}", str(wheel), *pins)
+    listed = {canonicalize_name(pin.partition("==")[0]): digests for pin, digests in offer.dependencies.items()}
+    if unlisted := [f"{name}=={pinned}" for name, pinned in needed.items() if name not in listed]:
+        cure = "The manifest's `dependencies` must give each with its wheels' SHA-256."
+        raise BusError("invalid-manifest", f"{version} needs {', '.join(unlisted)} here. {cure}")
+    digests = {f"{name}=={pinned}": listed[name] for name, pinned in needed.items()} | {wheel.as_uri(): [offer.sha256]}
+    lines = [name + "".join(f" --hash=sha256:{each.lower()}" for each in digests[name]) for name in digests]
+    listing.write_text("\n".join(lines))
+    pip.install(f"install {version}", "--no-deps", "--no-user", f"--target={site}", f"--requirement={listing}")
 
 
 def _try(site: Path, version: str) -> None:

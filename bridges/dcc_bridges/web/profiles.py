@@ -11,7 +11,7 @@ from typing import Any
 
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus.errors import BusError
-from dcc_bus.home import daemon_dir, home_dir, read_record, write_private
+from dcc_bus.home import daemon_dir, read_record, write_private
 
 FILE = "profiles.json"
 LOCAL = "local"
@@ -20,8 +20,7 @@ _NAME = r"[A-Za-z0-9][\w.-]{0,63}"
 
 
 def read() -> dict[str, Any]:
-    stored = read_record(FILE) if (home_dir() / "daemon" / FILE).exists() else {}
-    known: dict[str, Any] = {"active": LOCAL, "profiles": {}} | stored
+    known: dict[str, Any] = {"active": LOCAL, "profiles": {}} | read_record(FILE)
     entries = known["profiles"].values() if isinstance(known["profiles"], dict) else [None]
     if not all(isinstance(entry, dict) and isinstance(entry.get("url"), str) for entry in entries):
         raise OSError(f"{daemon_dir() / FILE} is damaged (a profile has no `url`). Mend or remove it.")
