@@ -253,9 +253,16 @@ def test_a_call_that_nobody_waits_for_still_times_out(stack, probe, loss):
 
 def test_a_restart_applies_its_policy_while_it_waits_for_a_long_call(stack, probe):
     host, other = stack.start_host(), stack.start_host()
+
+    def offers_scripts():
+        return "execute_python" in str(stack.post("/v1/search", {"query": "execute python"})[1]["hits"])
+
     with probe.holding(host) as running:
-        restart = probe.pool.submit(stack.cli, "gateway", "daemon", "restart", "--read-only")
+        assert offers_scripts()
+        flags = "--read-only", "--disable-arbitrary-script"
+        restart = probe.pool.submit(stack.cli, "gateway", "daemon", "restart", *flags)
         wait_for(lambda: stack.get("/v1/healthz")["read_only"])
+        assert not offers_scripts()
         assert other.post("mark", {"name": "a"})[0] == 403
     assert (running.result()[0], restart.result().returncode) == (200, 0)
 

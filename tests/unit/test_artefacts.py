@@ -56,6 +56,12 @@ def test_paging_loses_nothing(value):
     assert read_by_pages(encoded(value)) == value
 
 
+@pytest.mark.parametrize("index", ["2", "9" * 5000], ids=["near", "far"])
+def test_an_index_past_the_end_is_the_callers_mistake(index):
+    with pytest.raises(BusError, match="leads nowhere"):
+        previews.page(b"[0, 1]", f"/{index}", 0, None, 1000)
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("DCC_MCP_HOME", str(tmp_path))

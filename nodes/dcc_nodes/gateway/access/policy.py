@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from dcc_bus.errors import BusError
-from dcc_nodes.gateway.access.grants import OWNER, Grant
+from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.access.tokens import Tokens
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_skills.model import Skill, Tool
@@ -88,8 +88,10 @@ class Policy:
 
     def view_of(self, host: Instance) -> tuple[object, ...]:
         """Equal for hosts that offer the same things, and have the same of them hidden."""
-        own, entries = host.slug(""), (*self.allowed_tool_slugs, *self.allowed_tool_slug_prefixes)
-        about_it = tuple(entry for entry in entries if own.startswith(entry[: len(own)]))
+        about_it = self.allowed_tool_slugs + self.allowed_tool_slug_prefixes
+        if about_it:
+            own = host.slug("")
+            about_it = tuple(entry for entry in about_it if own.startswith(entry[: len(own)]))
         return host.toolset, host.dcc, host.hello.window, tuple(host.hello.disabled_scripts), about_it
 
     def shared(self, host: Instance, make: Callable[[Instance], Made]) -> Made:
@@ -120,14 +122,14 @@ class Policy:
         skills = host.toolset.skills.values() if host.toolset else ()
         return [skill for skill in skills if not self.hides_skill(host.dcc, skill.name)]
 
-    def check_own_tool(self, tool: Tool, grant: Grant = OWNER) -> None:
+    def check_own_tool(self, tool: Tool, grant: Grant) -> None:
         """Refuse a destructive tool of the gateway's, which belongs to no application."""
         self.check_grant(grant, "call", None, tool)
         reason = "read-only" if self.read_only else self.hides(next(iter(self.allowed_dcc_types), ""), "", tool, ())
         if reason is not None:
             raise self.denial(reason, "call", "gateway", tool.skill, tool.name)
 
-    def check_edit(self, dcc: str, short_id: str, tool: Tool, grant: Grant = OWNER) -> None:
+    def check_edit(self, dcc: str, short_id: str, tool: Tool, grant: Grant) -> None:
         """Refuse what the gateway itself would do to an application."""
         self.check_grant(grant, "call", dcc, tool)
         reason = "read-only" if self.read_only else self.hides(dcc, short_id, tool, ())

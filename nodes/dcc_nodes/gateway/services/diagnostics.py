@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Service:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self.windows = windows.Windows(gateway)
+        self.windows = gateway.stand_ins.windows
 
     async def serve(self, tool: str, host: Instance, arguments: Json, call: Call) -> Json:
         gateway, grant = self._gateway, call.record.origin.grant or OWNER

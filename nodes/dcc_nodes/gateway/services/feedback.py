@@ -67,7 +67,6 @@ class Feedback:
     def __init__(self, store: Store, publish: Callable[[str, Json], None]) -> None:
         self._store = store
         self._publish = publish
-        self.methods: dict = {}  # type: ignore[type-arg]
 
     async def record(self, request: FeedbackRequest | finding.Finding, caller: Caller) -> Json:
         now = time.time()

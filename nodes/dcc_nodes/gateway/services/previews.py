@@ -53,7 +53,7 @@ def _at(value: Raw, path: str) -> Raw:
         parts, key = _decode(value), step.replace("~1", "/").replace("~0", "~")
         if isinstance(parts, dict) and key in parts:
             value = parts[key]
-        elif isinstance(parts, list) and key.isdecimal() and int(key) < len(parts):
+        elif isinstance(parts, list) and key.isdecimal() and len(key) < 20 and int(key) < len(parts):
             value = parts[int(key)]
         else:
             keys = (

@@ -7,6 +7,7 @@ the last step differs: the call goes to a coroutine here, in a module that is im
 from __future__ import annotations
 
 import asyncio
+import functools
 import importlib
 import logging
 import time
@@ -24,6 +25,7 @@ from dcc_nodes.gateway.requests import Json
 
 if TYPE_CHECKING:
     from dcc_nodes.gateway.gateway import Gateway
+    from dcc_nodes.gateway.services.windows import Windows
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,16 @@ class StandIns:
         self._running: dict[str, asyncio.Task[Any]] = {}
         gateway.registry.listeners.append(self._watch_window)
 
+    @functools.cached_property
+    def windows(self) -> Windows:
+        from dcc_nodes.gateway.services.windows import Windows
+
+        return Windows(self._gateway)
+
     def _watch_window(self, topic: str, event: Json) -> None:
         host = self._gateway.registry.get(event["instance_id"]) if topic == "instance.joined" else None
         if host is not None and host.hello.window and host.hello.desktop.get("DISPLAY"):
-            self.service("diagnostics").windows.watch(host)
+            self.windows.watch(host)
 
     def service(self, name: str) -> Any:
         if name not in SERVICES:

@@ -27,12 +27,14 @@ SHOWN_CONTROLS = 150
 SETTLE_SECS = 1
 WATCH_SECS = 0.1
 
-_ON_CONTROL = {"click": (), "toggle": (), "focus": (), "set_text": ("text",), "select_option": ("text",)}
-_ON_CONTROL |= {"set_checked": ("checked",)}
-_ON_WINDOW = dict.fromkeys(("restore_window", "show_window", "activate_window", "minimize_window"), ())
+_ON_CONTROL = ("click", "toggle", "focus", "set_text", "select_option", "set_checked")
+# Each action that is not raw input, with the arguments that it takes.
 _NEEDS: dict[str, tuple[str, ...]] = {
-    **_ON_CONTROL,
-    **_ON_WINDOW,
+    **dict.fromkeys(("click", "toggle", "focus"), ()),
+    **dict.fromkeys(("restore_window", "show_window", "activate_window", "minimize_window"), ()),
+    "set_text": ("text",),
+    "select_option": ("text",),
+    "set_checked": ("checked",),
     "invoke_menu": ("menu_path",),
     "set_frame": ("frame",),
 }
@@ -60,7 +62,7 @@ class Session:
 class Service:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._windows: windows.Windows = gateway.stand_ins.service("diagnostics").windows
+        self._windows = gateway.stand_ins.windows
         self._sessions: dict[tuple[str, str, str], Session] = {}
         self._recorders = asyncio.Semaphore(MAX_RECORDING)
         self._tools = {
@@ -99,9 +101,7 @@ class Service:
     async def _snapshot(self, session: Session, arguments: Json, call: Call) -> Json:
         host, wanted = session.host, windows.picture_options(arguments)
         seen = await self._ask(session, {"op": "look", "resume": arguments.get("resume_computer_use")})
-        picture = await self._windows.picture(
-            host, wanted, None
-        )  # Not a viewport's, whose points are not the window's.
+        picture = await self._windows.picture(host, wanted, None)  # No viewport's: its points are not the window's.
         source = picture["source_width"], picture["source_height"]
         if any(abs(side * seen["pixel_ratio"] - pixels) > 2 for side, pixels in zip(seen["size"], source, strict=True)):
             picture = await self._windows.drawn_by_host(host, wanted, None)  # The system added title bars or a tooltip.
