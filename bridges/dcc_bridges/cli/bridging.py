@@ -78,7 +78,7 @@ def translate(
         async def serve_privately() -> None:
             async with private.on_this_loop() as bus:
                 find_gateway()
-                await serve(partial(links.InsideLink, bus=bus) if bus else links.SocketLink)
+                await serve(partial(links.InsideLink, bus=bus))
 
         process.run(serve_privately())
     else:

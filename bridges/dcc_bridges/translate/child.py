@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -14,68 +13,17 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from dcc_bridges.family import EXIT_GRACE_SECS, Family
 from dcc_bus.errors import BusError
 
-EXIT_GRACE_SECS = 1  # After its input is closed, and again after it is told to end.
 PIPES_NEED_THREADS = sys.platform == "win32"  # The only loop there that can watch ZeroMQ cannot watch a pipe.
-
-if sys.platform == "win32":
-    import ctypes
-    from ctypes import wintypes
-
-    class _Family:
-        """A job object. Windows ends its members when its last handle is closed."""
-
-        def __init__(self) -> None:
-            self._kernel = ctypes.WinDLL("kernel32")
-            self._kernel.CreateJobObjectW.restype = wintypes.HANDLE
-            self._job = wintypes.HANDLE(self._kernel.CreateJobObjectW(None, None))
-            limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, on 64 bits.
-            limits[4] = 0x2000  # LimitFlags: JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE.
-            if not self._kernel.SetInformationJobObject(self._job, 9, limits, ctypes.sizeof(limits)):
-                raise ctypes.WinError()
-
-        def start(self, words: list[str], **options: Any) -> subprocess.Popen[bytes]:
-            process = subprocess.Popen(words, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **options)
-            handle = wintypes.HANDLE(int(process._handle))  # type: ignore[attr-defined]
-            self._kernel.AssignProcessToJobObject(self._job, handle)
-            return process
-
-        def warn(self) -> None:
-            """Windows has no signal that asks a program to end."""
-
-        def kill(self) -> None:
-            self._kernel.CloseHandle(self._job)
-
-else:
-
-    class _Family:
-        """A process group. Its leader is a shell that ends it when the pipe from this process closes."""
-
-        def __init__(self) -> None:
-            script = f"trap '' TERM HUP; read _; kill -s TERM 0; sleep {EXIT_GRACE_SECS}; kill -s KILL 0"
-            self._leader = subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, process_group=0)
-
-        def start(self, words: list[str], **options: Any) -> subprocess.Popen[bytes]:
-            return subprocess.Popen(words, process_group=self._leader.pid, **options)
-
-        def warn(self) -> None:
-            self._signal(signal.SIGTERM)
-
-        def kill(self) -> None:
-            self._signal(signal.SIGKILL)
-            self._leader.communicate()
-
-        def _signal(self, number: int) -> None:
-            with suppress(OSError):  # The leader is not reaped before `kill`, so the number is still this group's.
-                os.killpg(self._leader.pid, number)
 
 
 class Child(asyncio.Protocol):
     def __init__(self, words: list[str], on_output: Callable[[bytes], None]) -> None:
         self._on_output = on_output
         self._loop = asyncio.get_running_loop()
-        self._family = _Family()
+        self._family = Family()
         try:
             program = shutil.which(words[0]) or words[0]  # Windows would not find `npx.cmd` for `npx`.
             self._process = self._family.start([program, *words[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -22,6 +22,7 @@ from dcc_nodes.gateway.requests import Caller, Json, Name
 if TYPE_CHECKING:
     from dcc_bridges.bridge.node import BridgeNode
     from dcc_bridges.translate.http import HttpTransport
+    from dcc_bus.server import BrokerServer
 
 MAX_SERVERS = 64
 JOIN_SECS = 10
@@ -64,7 +65,7 @@ class _Registration:
 
 
 class Registrations:
-    def __init__(self, gateway: Gateway, bus: Any = None) -> None:
+    def __init__(self, gateway: Gateway, bus: BrokerServer) -> None:
         self._bus = bus
         self._registry = gateway.registry
         self._own_port = int(gateway.base_url.rpartition(":")[2])
@@ -81,7 +82,7 @@ class Registrations:
 
     async def _register(self, request: RegisterRequest, caller: Caller) -> Json:
         from dcc_bridges.bridge.http import HttpServer, loopback_url  # Most daemons never bridge a server.
-        from dcc_bridges.bridge.links import InsideLink, SocketLink
+        from dcc_bridges.bridge.links import InsideLink
         from dcc_bridges.bridge.node import BridgeNode
         from dcc_bridges.translate.client import McpClient
         from dcc_bridges.translate.http import HttpTransport
@@ -103,12 +104,7 @@ class Registrations:
             else:
                 metadata = {"metadata": {URL_KEY: str(url.with_query(None))}}
                 client = McpClient(transport := HttpTransport(HttpServer(url)))
-                node = BridgeNode(
-                    instance_id,
-                    client,
-                    facts | metadata,
-                    open_link=partial(InsideLink, bus=self._bus) if self._bus else SocketLink,
-                )
+                node = BridgeNode(instance_id, client, facts | metadata, open_link=partial(InsideLink, bus=self._bus))
                 known = self._known[instance_id] = _Registration(node, transport, request)
                 client.on_change = node.refresh_soon
                 try:

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import uuid
-from collections import OrderedDict, deque
+from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -21,6 +21,7 @@ from dcc_nodes.host import context, findings
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.context import Work
 from dcc_nodes.host.methods import Methods, unsendable
+from dcc_nodes.host.once import StartedRequests
 from dcc_nodes.host.questions import Answer
 from dcc_nodes.host.results import plain
 
@@ -33,8 +34,6 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECS = 1
 MID_CALL_READ_SECS = 0.005
 TOOL_GC_THRESHOLD = 200_000
-MAX_REMEMBERED = 10_000
-REMEMBER_SECS = 23 * 3600  # Less than a gateway does, so that an id which it has let go is free here too.
 
 _ASK = "ask"  # From a worker to the pump; never on the wire.
 
@@ -59,7 +58,7 @@ class HostNode:
         self._question_ids = itertools.count(1)
         self._kept: dict[str, tuple[dict[str, Any], bytes]] = {}  # What the call was, and its reply.
         self._listed: dict[str, tuple[dict[str, Any], bytes]] = {}  # Those that the latest hello named.
-        self._ran_at: OrderedDict[bytes, float] = OrderedDict()  # By `once`. A standby gateway may know none of them.
+        self._started = StartedRequests()
         self._from_workers: deque[tuple[str, Work, bytes]] = deque()
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_reader.setblocking(False)
@@ -251,14 +250,11 @@ class HostNode:
         if time.monotonic() > work.deadline:
             self._refuse(work.id, "timeout", "The call expired before the host could start it.")
             return
-        if work.once is not None:
-            if time.time() - self._ran_at.get(work.once, 0) < REMEMBER_SECS:
-                message = "This request has already started, and the gateway has lost its record. Do not repeat it."
-                self._refuse(work.id, "result-expired", message, started=True)
-                return
-            self._ran_at[work.once] = time.time()
-            if len(self._ran_at) > MAX_REMEMBERED:
-                self._ran_at.popitem(last=False)
+        try:
+            self._started.add(work.once)
+        except BusError as repeat:
+            self._refuse(work.id, repeat.kind, repeat.message, started=True)
+            return
         self._running[work.id] = work
         work.steps = self._methods.perform(work)
         if work.keep:
@@ -316,8 +312,8 @@ class HostNode:
     def _send(self, kind: str, work: Work, body: bytes) -> None:
         if kind == wire.REPLY:
             del self._running[work.id]
-            if work.once is not None and work.refused:
-                self._ran_at.pop(work.once, None)
+            if work.refused:
+                self._started.discard(work.once)
             if work.keep:
                 self._kept[work.id] = _summary(work), body
         self.link.send(kind, work.id, body)
