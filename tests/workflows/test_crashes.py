@@ -143,3 +143,16 @@ def test_a_pin_and_the_policy_of_the_day_hold_after_a_restart():
         assert refused == [*[("probe__execute_python", "policy-denied", None)] * 2, ("jot", "unknown-slug", "ada")]
         steer = {"tool_slug": "workflows_resume", "arguments": {"workflow_id": free, "force_steps": ["away"]}}
         assert stack.post(f"/mcp/{host.id}/v1/call", steer)[0] == 404
+
+
+def test_a_finished_step_is_on_disk_while_the_run_waits_for_something_else(studio, ledger):
+    def done():
+        with closing(sqlite3.connect(studio.home / "daemon" / "state.db")) as state:
+            rows = state.execute("SELECT name, entry FROM workflow_entries WHERE scope = ?", [run]).fetchall()
+        return {name for name, entry in rows if msgspec.msgpack.decode(entry, type=Entry).done}
+
+    lanes = [ledger.step("quick"), gate()]
+    steps = ledger.step("first"), {"id": "both", "kind": "parallel", "steps": lanes}, ledger.step("last")
+    run = start(studio, *steps)
+    wait_for(lambda: done() == {"first", "quick"}, "the finished steps")
+    assert decide(studio, run, "ask")["status"] == "completed" and done() == {"first", "quick", "ask", "last"}
