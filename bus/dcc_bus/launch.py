@@ -78,7 +78,7 @@ def take_lock(shared: bool = False) -> int | None:
 
 
 def is_running() -> bool:
-    if not (home_dir() / "daemon").is_dir():  # Asking makes no folder.
+    if not (home_dir() / "daemon" / "lock").exists():  # Asking writes nothing.
         return False
     descriptor = take_lock(shared=True)
     if descriptor is not None:

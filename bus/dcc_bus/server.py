@@ -89,6 +89,15 @@ class BrokerServer:
             cause = f"{zmq.strerror(error.errno or 0)}. Give a free port, and one of this machine's IP addresses."
             raise BusError("not-ready", f"Cannot listen on {address} (--bus-listen): {cause}") from None
 
+    def close_enrolled(self) -> None:
+        """Drop every enrolled machine's link, with all that libzmq holds for it."""
+        if self._far is not None:
+            self._far.close()
+            for link, courier in list(self._couriers.items()):
+                courier.close()
+                self._drop(link)
+            self._far = None
+
     def open_inside(self, receive: Callable[[Message], None]) -> Callable[[Message], None]:
         """Return what sends for a node on this loop. `receive` runs in a later turn, never inside the gateway."""
         link = _Inside(os.urandom(16))

@@ -15,6 +15,7 @@ POLLIN, POLLOUT, EVENTS = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.EVENTS)
 
 LINK_TIMEOUT_SECS = 10
 FAR_FRAME_BYTES = 64 << 10
+CURVE_BYTES = 33  # What encryption adds to a frame.
 
 
 def open_socket(context: zmq.Context[Any], kind: int, is_far: bool = False) -> Any:
@@ -23,14 +24,19 @@ def open_socket(context: zmq.Context[Any], kind: int, is_far: bool = False) -> A
     socket.rcvhwm = socket.sndhwm = 0
     # Either way a dead link ends within 12 s. A gateway may have hundreds of far ones, and pays for each ping.
     socket.heartbeat_ivl, socket.heartbeat_timeout = (5000, 7000) if is_far else (2000, LINK_TIMEOUT_SECS * 1000)
-    socket.maxmsgsize = wire.MAX_BODY_BYTES
+    # It limits each frame, also in the handshake, where any stranger may send one.
+    socket.maxmsgsize = (FAR_FRAME_BYTES if is_far else wire.MAX_BODY_BYTES) + CURVE_BYTES
     socket.linger = 0
     return socket
 
 
 def watch_disconnects(socket: Any, also: int = 0) -> Any:
-    # The default address is made from the descriptor's number, which a socket that is still closing may have had.
-    return socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | also, f"inproc://monitor.{uuid.uuid4().hex}")
+    address = f"inproc://monitor.{uuid.uuid4().hex}"
+    socket.monitor(address, zmq.EVENT_DISCONNECTED | also)
+    monitor = socket.context.socket(zmq.PAIR)
+    monitor.rcvhwm = 0  # At a full queue the I/O thread blocks, with a lock that `close_watched` then waits for.
+    monitor.connect(address)
+    return monitor
 
 
 def close_watched(socket: Any, monitor: Any, linger_ms: int = 0) -> None:

@@ -72,7 +72,9 @@ class RawNode:
         self.socket.connect(f"tcp://{keys['addresses'][0]}")
 
     def send(self, kind, body, message_id="", peer="gateway"):
-        self.socket.send_multipart([msgpack.packb([1, kind, peer, message_id]), msgpack.packb(body)])
+        packed = msgpack.packb(body)
+        frames = [packed[start : start + (64 << 10)] for start in range(0, len(packed), 64 << 10)]
+        self.socket.send_multipart([msgpack.packb([1, kind, peer, message_id]), *frames])
 
     def receive(self, wanted):
         while True:

@@ -112,7 +112,6 @@ def test_a_wait_that_is_cut_short_is_cancelled_and_only_a_stop_ends_the_applicat
         if how == "stopped":
             assert studio.stop({"operation_id": record.parent.name}, force=True)[0] == 200
         else:
-            time.sleep(0.5)  # Until it has left the lock's own code.
             waiting.send_signal(signal.SIGINT)
         report = strict_json(waiting.communicate()[0])
     assert (waiting.returncode, report.get("blocking_state"), report.get("retryable")) == (1, "cancelled", True), report

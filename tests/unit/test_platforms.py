@@ -1,12 +1,18 @@
-"""What Windows needs, as far as it can be shown anywhere: its limits are set here by hand."""
+"""What we assume of the systems and of libzmq. The limits of Windows are set here by hand."""
 
 import asyncio
+import itertools
+import os
+import socket
 
 import pytest
+import zmq
 from aiohttp import web
+from packaging.version import Version
 
+from dcc_bridges.daemon import start
 from dcc_bridges.web import connection
-from dcc_bus import files
+from dcc_bus import files, home, launch, sockets
 from dcc_skills import pack_archive
 
 
@@ -58,3 +64,50 @@ def test_a_file_that_is_in_use_for_a_moment_is_waited_for(monkeypatch):
 @pytest.mark.parametrize("name", ["CONOUT$", "conin$.txt", "COM¹", "lpt³.py", "nul .txt"])
 def test_a_pack_cannot_name_a_device(name):
     assert not pack_archive.is_safe_name(name) and pack_archive.is_safe_name(f"a{name}")
+
+
+def test_versions_are_ordered_as_pip_orders_them(monkeypatch):
+    parts = (
+        ("0.9", "0.10", "0.10.0", "0.10.0.1"),
+        ("", "a2", "b1", "rc1", "rc10"),
+        ("", ".post0"),
+        ("", ".dev0", ".dev2"),
+    )
+    versions = {text: Version(text) for text in map("".join, itertools.product(*parts))}
+    for ours in versions:
+        monkeypatch.setattr(launch, "__version__", ours)
+        assert {each for each in versions if launch.is_newer_than(each)} == {
+            each for each in versions if versions[ours] > versions[each]
+        }
+    assert launch.is_newer_than("unknown") and not launch.is_newer_than("9" * 5000)
+
+
+def test_a_dead_daemons_endpoint_is_gone_before_the_next_looks_alive(tmp_path, monkeypatch):
+    take_lock, believed = launch.take_lock, []
+
+    def take_and_look(shared=False):
+        lock = take_lock(shared)
+        if not shared:
+            believed.append(launch.running_endpoint())
+        return lock
+
+    monkeypatch.setattr(launch, "take_lock", take_and_look)
+    with home.using(tmp_path):
+        home.write_private(launch.ENDPOINT, '{"url": "stale"}')
+        os.close(start._take_lock())
+    assert believed == [{}]
+
+
+def test_events_that_a_busy_host_leaves_unread_do_not_stop_its_socket():
+    with zmq.Context() as context:
+        watched = sockets.open_socket(context, zmq.ROUTER)
+        monitor = sockets.watch_disconnects(watched)
+        port = watched.bind_to_random_port("tcp://127.0.0.1")
+        try:
+            for _ in range(2100):  # A monitor's usual queue holds 2,000.
+                with socket.create_connection(("127.0.0.1", port), 20) as connection:
+                    assert connection.recv(1) == b"\xff"  # The greeting, from the I/O thread.
+        finally:
+            while monitor.poll(0):
+                monitor.recv()
+            sockets.close_watched(watched, monitor)

@@ -57,6 +57,11 @@ def _allow_many_descriptors() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(DESCRIPTORS, hard), hard))
 
 
+def trim() -> None:
+    if _GLIBC is not None:
+        _GLIBC.malloc_trim(0)
+
+
 def _give_back(process: psutil.Process, usual: int, cpu_before: float) -> None:
     """Python's free lists and glibc each hold on to freed memory, up to the largest mesh so far."""
     size = process.memory_info().rss
@@ -64,8 +69,7 @@ def _give_back(process: psutil.Process, usual: int, cpu_before: float) -> None:
         collects = size > usual + BUSY_SLACK_BYTES or time.process_time() - cpu_before <= BUSY_CPU_SECS
         if collects:
             gc.collect()
-        if _GLIBC is not None:
-            _GLIBC.malloc_trim(0)
+        trim()
         size = process.memory_info().rss
         usual = size if collects else usual
     asyncio.get_running_loop().call_later(CHECK_EVERY_SECS, _give_back, process, min(usual, size), time.process_time())

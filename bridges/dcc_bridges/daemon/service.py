@@ -20,7 +20,7 @@ from aiohttp import web
 from dcc_bridges import loop
 from dcc_bridges.admin import page
 from dcc_bridges.admin.routes import Admin
-from dcc_bridges.daemon import handover, memory
+from dcc_bridges.daemon import flooding, handover, memory
 from dcc_bridges.daemon.guests import Guests
 from dcc_bridges.daemon.ports import InstancePorts
 from dcc_bridges.daemon.settings import Settings
@@ -115,7 +115,9 @@ class Daemon:
         self._stopping = True
 
     async def run(self, lock: int) -> None:
-        sweeping = asyncio.create_task(_sweep_artefacts())
+        chores = [asyncio.create_task(_sweep_artefacts())]
+        if self._settings.bus_listen:
+            chores.append(asyncio.create_task(flooding.guard(self.bus.close_enrolled, self._listen_for_enrolled)))
         while not self._stopping and not ((self._replaced or self._is_idle()) and await self._drain()):
             await asyncio.sleep(0.02 if self._replaced else 0.1)
             self._gateway.workflows.load_if_needed()
@@ -127,7 +129,8 @@ class Daemon:
             self._node.admitting.clear()
             self._gateway.turn_away()
             await loop.until(lambda: not self._requests_open(), STOP_GRACE_SECS)
-        sweeping.cancel()
+        for chore in chores:
+            chore.cancel()
         await self._ports.close()
         await self._guests.close()
         await self._registrations.close()
@@ -155,7 +158,7 @@ class Daemon:
         use_ipc = self._settings.bus_transport == "auto" and ipc_works(path)
         bus = self.bus.bind_ipc(path) if use_ipc else self.bus.bind_tcp()
         if self._settings.bus_listen:
-            self.bus.bind_enrolled(self._settings.bus_listen, lambda: self._gateway.dispatcher.calls)
+            self._listen_for_enrolled()
             self._node.serve_enrolled(self._settings.guards_off())
         remote = self._guests.open(self._settings, self._edge)
         await self._accept()
@@ -169,6 +172,9 @@ class Daemon:
         log.info(
             "Serving %s/mcp and %s (version %s, pid %s)", gateway.base_url, bus["address"], __version__, os.getpid()
         )
+
+    def _listen_for_enrolled(self) -> None:
+        self.bus.bind_enrolled(self._settings.bus_listen, lambda: self._gateway.dispatcher.calls)
 
     async def _accept(self) -> None:
         # On a copy of the socket: closing it stops accepting, while connections still queue on the original.

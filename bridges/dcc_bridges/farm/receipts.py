@@ -15,6 +15,7 @@ import msgspec
 from filelock import FileLock
 
 from dcc_bridges.farm.work import Json, Run
+from dcc_bus import files
 from dcc_bus.errors import UNKNOWN, BusError
 
 FOLDER = ".dcc-mcp-batch"
@@ -97,7 +98,8 @@ class Ledger:
     def new_draft(self, instance_id: str) -> Path:
         """Named after its DCC: one whose worker was lost may still be writing its own."""
         self.drop_drafts()
-        self._drafts.mkdir(0o700)
+        # Windows would make the draft its owner's alone, and a rename there keeps that.
+        self._drafts.mkdir(0o777 if sys.platform == "win32" else 0o700)
         return self._drafts / f"{instance_id}.blend"
 
     def find_draft(self, wanted: str | None) -> Path | None:
@@ -110,17 +112,28 @@ class Ledger:
         """Put the draft in the file's place, in one step, unless the file is no longer the one that was opened."""
         file = self._file
         check_replaceable(file)
-        facts = file.stat()
-        if sys.platform != "win32":
-            for owner in ((-1, facts.st_gid), (facts.st_uid, -1)):
-                with suppress(PermissionError):  # Only root gives a file away.
-                    os.chown(draft, *owner)
-        shutil.copystat(file, draft)  # With its extended attributes, which hold ACLs.
+        _copy_access(file, draft)
         os.utime(draft)
         _sync(draft)
         if digest(file) != receipt.before or stamp(file) != receipt.stamp:
             raise changed()
         _replace(draft, file)
+
+
+def _copy_access(file: Path, draft: Path) -> None:
+    if sys.platform == "win32":
+        import pywintypes
+        import win32security as security
+
+        with suppress(pywintypes.error):  # The disk has no ACLs, or lets this user set none. It keeps the folder's.
+            rules = security.GetFileSecurity(str(file), security.DACL_SECURITY_INFORMATION)
+            security.SetFileSecurity(str(draft), security.DACL_SECURITY_INFORMATION, rules)
+    else:
+        facts = file.stat()
+        for owner in ((-1, facts.st_gid), (facts.st_uid, -1)):
+            with suppress(PermissionError):  # Only root gives a file away.
+                os.chown(draft, *owner)
+    shutil.copystat(file, draft)  # On Linux with its extended attributes, which hold ACLs.
 
 
 def _sync(path: Path) -> None:
@@ -134,7 +147,7 @@ def _sync(path: Path) -> None:
 def _replace(new: Path, path: Path) -> None:
     """In an order that holds through a power cut."""
     _sync(new)
-    os.replace(new, path)
+    files.patiently(lambda: os.replace(new, path))
     if sys.platform != "win32":
         with suppress(OSError):  # Some network disks cannot sync a folder.
             _sync(path.parent)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import signal
 import time
 import uuid
 from contextlib import suppress
@@ -72,12 +73,14 @@ class Operation:
         self._command: Command | None = None
         self._claim = Claim()
         self._stage = "resolve"
-        self._launched = self._reused = self._owned = False
+        self._launched = self._reused = self._owned = self._interrupted = False
         self._diagnostics: Json = {}
         self._client = Client(start_daemon=False)
 
     def run(self) -> Json:
         """Return the report. Only a refusal by the gateway, or a fault of the disk, is raised."""
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._interrupt)
         try:
             return self._report("none", self._carry_out())
         except Blocked as block:
@@ -88,6 +91,11 @@ class Operation:
             return self._report("cancelled", "Interrupted. An application that was launched goes on.")
         finally:
             self._client.close()
+
+    def _interrupt(self, *_: object) -> None:
+        """Python drops an exception that lands in a finaliser, and each look at a launch runs that of a file lock."""
+        self._interrupted = True
+        raise KeyboardInterrupt
 
     def _carry_out(self) -> str:
         request, deadline = self._request, time.monotonic() + self._request.timeout_secs
@@ -103,7 +111,7 @@ class Operation:
             if not self._converge():
                 self._launch(command)
         self._stage = "registration"
-        while True:
+        while not self._interrupted:
             lacking = self._look()
             if request.required is None:
                 return f"{'Launched' if self._launched else 'Found'} {self._dcc}. It may not be ready yet."
@@ -115,6 +123,7 @@ class Operation:
                 cause = f"It lacks {', '.join(lacking)}" if self._claim.row else "It has not joined the bus"
                 raise Blocked("timeout", f"{self._dcc} was not ready in {request.timeout_secs:g} s. {cause}.")
             time.sleep(POLL_SECS)
+        raise KeyboardInterrupt
 
     def _rows(self) -> list[Json]:
         if not daemon.running_endpoint():
