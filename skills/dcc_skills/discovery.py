@@ -16,7 +16,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Iterable, NamedTuple
 
-from dcc_bus import wire
+from dcc_bus import launch, wire
 from dcc_bus.home import home_dir
 from dcc_skills import packs
 
@@ -64,7 +64,7 @@ def search_paths(dcc: str, explicit: Iterable[str] = (), include_bundled: bool =
             _warn_once(f"The skill path {root} is not a folder")
 
     defaults: list[Path] = []
-    if not _is_set("DCC_MCP_DISABLE_DEFAULT_SKILL_PATHS"):
+    if not launch.is_set("DCC_MCP_DISABLE_DEFAULT_SKILL_PATHS"):
         home, data = home_dir(), _user_data_dir() / "dcc-mcp" / "skills"
         defaults += [home / dcc / "skills", *map(Path, packs.roots(dcc))]
         defaults += [packs.marketplace_dir() / dcc, packs.marketplace_dir() / "any", data / dcc, data]
@@ -280,7 +280,7 @@ def printable(name: str) -> str:
 def _scopes(dcc: str) -> dict[str, str]:
     """The roots that outrank all others, each with its scope."""
     roots: dict[str, str] = {}
-    for scope in () if _is_set("DCC_MCP_DISABLE_ACCUMULATED_SKILLS") else ("team", "user"):
+    for scope in () if launch.is_set("DCC_MCP_DISABLE_ACCUMULATED_SKILLS") else ("team", "user"):
         for root in _from_variables(f"DCC_MCP_{scope.upper()}", dcc):
             roots.setdefault(os.path.abspath(os.path.expanduser(root)), scope)
     return roots
@@ -290,10 +290,6 @@ def _from_variables(prefix: str, dcc: str) -> list[str]:
     app = re.sub("[^A-Z0-9]", "_", dcc.upper())
     lists = [os.environ.get(f"{prefix}_{app}_SKILL_PATHS", ""), os.environ.get(f"{prefix}_SKILL_PATHS", "")]
     return [path.strip() for paths in lists for path in paths.split(os.pathsep) if path.strip()]
-
-
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
 
 def _user_data_dir() -> Path:

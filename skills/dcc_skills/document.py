@@ -16,6 +16,7 @@ from dcc_skills.model import Problem, SkillError
 MAX_NESTING = 64
 MAX_VALUES = 100_000  # Per file, with aliases expanded.
 
+_NO_CHILDREN: dict[Any, Node] = {}  # Of every scalar. It is never changed.
 _CHARACTERS_PER_VALUE = 64  # A long text counts as several values, or aliases could repeat it without bound.
 _WORDS = {
     spelling: value
@@ -67,7 +68,7 @@ def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_V
 def from_data(value: Any, file: str, depth: int = 0) -> Node:
     """The same view of values that were never YAML."""
     if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
-        return Node(value, file, None, str(value))
+        return Node(value, file, None, str(value), _NO_CHILDREN)
     node = Node(value, file)
     if isinstance(value, (dict, list, tuple)):
         if depth >= MAX_NESTING:
@@ -97,16 +98,16 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-@dataclass(slots=True)
 class _Open:
     """A list or mapping whose end has not been read yet."""
 
-    node: Node
-    anchor: str | None
-    values_before: int
-    height: int = 1
-    key: Node | None = None
-    merged: list[Node] = field(default_factory=list)
+    def __init__(self, node: Node, anchor: str | None, values_before: int) -> None:
+        self.node = node
+        self.anchor = anchor
+        self.values_before = values_before
+        self.height = 1
+        self.key: Node | None = None
+        self.merged: list[Node] = []
 
 
 class _Builder:
@@ -118,6 +119,7 @@ class _Builder:
         self.stack = [_Open(self.documents, None, 0)]
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # With its count of values and its height.
         self.values = 0
+        self.texts: dict[str, str] = {}  # Schemas repeat their words, and the gateway keeps them all.
 
     def build(self, text: str) -> Node:
         import yaml
@@ -125,13 +127,12 @@ class _Builder:
         event: Any
         for event in iter(yaml.CBaseLoader(text).get_event, None):
             if isinstance(event, yaml.ScalarEvent):
-                typed = event.implicit[0] or event.tag in _TYPED_TAGS
-                size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
-                node = self._start(event, _scalar(event.value) if typed else event.value, size, 0)
-                node.written = event.value
-                self._finish(node, event.anchor, size, 0)
+                written = self.texts.setdefault(event.value, event.value)
+                value = _scalar(written) if event.implicit[0] or event.tag in _TYPED_TAGS else written
+                size = 1 + len(written) // _CHARACTERS_PER_VALUE
+                self._finish(self._start(event, value, written, _NO_CHILDREN, size, 0), event.anchor, size, 0)
             elif isinstance(event, yaml.CollectionStartEvent):
-                node = self._start(event, {} if isinstance(event, yaml.MappingStartEvent) else [], 1, 1)
+                node = self._start(event, {} if isinstance(event, yaml.MappingStartEvent) else [], None, {}, 1, 1)
                 self.stack.append(_Open(node, event.anchor, self.values - 1))
             elif isinstance(event, yaml.CollectionEndEvent):
                 done = self.stack.pop()
@@ -147,12 +148,14 @@ class _Builder:
             raise documents[1].error("a second YAML document starts here; remove the `---` before it")
         return documents[0] if documents else Node(None, self.file, self.first_line)
 
-    def _start(self, event: Any, value: Any, size: int, height: int) -> Node:
-        node = Node(value, self.file, event.start_mark.line + self.first_line)
+    def _start(
+        self, event: Any, value: Any, written: str | None, children: dict[Any, Node], size: int, height: int
+    ) -> Node:
+        node = Node(value, self.file, event.start_mark.line + self.first_line, written, children)
         self.values += size
         if self.values > self.max_values:
             raise node.error(f"holds more than {self.max_values} values once its aliases are expanded")
-        if len(self.stack) + height > MAX_NESTING + 1:
+        if height and len(self.stack) + height > MAX_NESTING + 1:
             raise node.error(f"nested more than {MAX_NESTING} levels deep")
         if getattr(event, "tag", None) not in _KNOWN_TAGS:
             self._spoil(node, f"the YAML tag `{event.tag}` is not supported")
@@ -160,13 +163,12 @@ class _Builder:
 
     def _repeat(self, event: Any) -> None:
         if event.anchor not in self.anchors:
-            node = self._start(event, None, 1, 0)
+            node = self._start(event, None, None, _NO_CHILDREN, 1, 0)
             self._spoil(node, f"the alias `*{event.anchor}` names no anchor that ends before it")
             self._finish(node, None, 1, 0)
             return
         original, size, height = self.anchors[event.anchor]
-        node = self._start(event, original.value, size, height)
-        node.written, node.children = original.written, original.children
+        node = self._start(event, original.value, original.written, original.children, size, height)
         self._finish(node, None, size, height)
 
     def _finish(self, node: Node, anchor: str | None, size: int, height: int) -> None:

@@ -42,7 +42,9 @@ class Fields:
 
     def text(self, *keys: str) -> str:
         node = self.get(*keys)
-        return text_of(node, f"`{keys[0]}`") if node else ""
+        if node is None:
+            return ""
+        return node.written.strip() if node.written else text_of(node, f"`{keys[0]}`")
 
     def flag(self, *keys: str) -> bool | None:
         node = self.get(*keys)

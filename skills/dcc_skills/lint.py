@@ -67,6 +67,7 @@ class Review:
             self.findings[Finding("error", error.problem)] = None
             return
         self.findings |= {Finding("error", problem): None for problem in self.skill.problems}
+        self._keys, self._file = self._reader.keys, self.skill.file or "SKILL.md"
         self._entries = {name_of(entry): entry for entry in reversed(self._reader.tool_entries)}
         self._front_matter(self.skill)
         self._dependencies(self.skill)
@@ -74,18 +75,19 @@ class Review:
         for tool in self.skill.tools:
             if tool.script:
                 self._script(tool)
-            if self._reader.keys.get("tools"):
+            if self._keys.get("tools"):
                 self._declaration(tool, self._entries[tool.short_name])
         has_scripts = any(tool.script for tool in self.skill.tools)
         if has_scripts and not any(path.lower().startswith("scripts/") for path in self._reader.source.listing):
             self.note("warning", self.key("tools"), "the skill has tools but no `scripts` folder")
+        del self._reader  # It holds every script's syntax tree, and a run keeps all its reviews.
 
     def note(self, severity: Severity, place: Node, message: str) -> None:
         self.findings[Finding(severity, Problem(place.file, place.line or 1, message))] = None
 
     def key(self, name: str) -> Node:
         """Where a key of the front matter stands, or else the top of the file."""
-        return self._reader.keys.get(name) or Node(None, self._reader.source.find("SKILL.md") or "SKILL.md")
+        return self._keys.get(name) or Node(None, self._file)
 
     def place(self, tool: Tool, key: str = "name") -> Node:
         entry = self._entries[tool.short_name]
@@ -114,7 +116,7 @@ class Review:
             self.note("warning", self.key("version"), f"`version` is `{skill.version:.60}`, and not of the form 1.2.3")
 
     def _dependencies(self, skill: Skill) -> None:
-        node, path = self._reader.keys.get("depends"), self._reader.source.find("metadata/depends.md")
+        node, path = self._keys.get("depends"), self._reader.source.find("metadata/depends.md")
         for blank in _blanks(node):
             self.note("error", blank, "`depends` has a blank entry")
         if skill.depends and not (node and path):

@@ -19,8 +19,6 @@ from dcc_skills.model import URI_VARIABLE, Group, Problem, Prompt, Requirement, 
 from dcc_skills.source import Source, is_yaml
 from dcc_skills.tool_entry import name_of, read_tool, with_called_names
 
-__all__ = ["Reader", "SkillError", "declared_skill", "read_skill"]
-
 Value = TypeVar("Value")
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
@@ -101,9 +99,10 @@ class Reader:
             if not (prompts or resources):
                 raise fault
             self.problems.append(fault.problem)
-        skill = replace(skill, prompts=prompts, resources=resources + self._documents(skill.name))
+        resources += self._documents(skill.name)
         groups = _with_implied_groups(self._each(_group, self._optional(self.group_entries) or ()), tools)
-        return replace(skill, tools=tools, groups=groups, problems=tuple(dict.fromkeys(self.problems)))
+        problems = tuple(dict.fromkeys(self.problems))
+        return replace(skill, tools=tools, groups=groups, prompts=prompts, resources=resources, problems=problems)
 
     def _optional(self, read: Callable[..., Value], *arguments: Any) -> Value | None:
         with noting(self.problems):

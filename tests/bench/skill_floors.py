@@ -22,7 +22,8 @@ from pathlib import Path
 import jsonschema_rs
 import yaml
 
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
+sys.path.pop(0)  # This folder has a `marketplace` too.
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench.wide import SIZES, Inputs
 from harness import BIN

@@ -8,7 +8,8 @@ import pytest
 
 from dcc_skills import discovery
 from dcc_skills.discovery import scan, search_paths
-from dcc_skills.manifest import SkillError, read_skill
+from dcc_skills.manifest import read_skill
+from dcc_skills.model import SkillError
 
 LIBRARY = Path(discovery.__file__).parent / "library"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links and pipes")

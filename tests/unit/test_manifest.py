@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcc_skills.manifest import SkillError, declared_skill, read_skill
-from dcc_skills.model import Group, Prompt, Requirement, Resource
+from dcc_skills.manifest import declared_skill, read_skill
+from dcc_skills.model import Group, Prompt, Requirement, Resource, SkillError
 
 SKILL_MD = """\
 ---
@@ -159,6 +159,7 @@ def test_every_tool_key_is_read_in_any_spelling():
         "in_process": True,
         "program": None,
         "method": None,
+        "guard": None,
         "served_by": None,
         "output_schema": {"type": "array"},
         "script": "scripts/run.py",
