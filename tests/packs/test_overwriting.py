@@ -5,6 +5,7 @@ import yaml
 
 SCRIPT = "def main(**arguments): return {'success': True, 'message': 'Ran.', 'context': arguments}"
 PROGRAM = "import sys\nif __name__ == '__main__': print('flags', *sys.argv[1::2])"
+CLOSED = {"type": "object", "additionalProperties": False}
 ARGUMENTS = {
     "export_mesh": {"path": {"type": "string"}},
     "bake_maps": {"output_dir": {"type": "string"}},
@@ -19,9 +20,10 @@ ARGUMENTS = {
 def host(shared):
     folder = shared.home / "marketplace" / "any" / "studio" / "1" / "studio"
     (folder / "scripts").mkdir(parents=True)
-    (folder / "SKILL.md").write_text("---\nname: studio\ndescription: Writes files.\n---")
+    header = "name: studio\ndescription: Writes files.\nmetadata: {dcc-mcp: {tools: tools.yaml}}"
+    (folder / "SKILL.md").write_text(f"---\n{header}\n---")
     tools = [
-        {"name": name, "description": name, "input_schema": {"properties": known, "additionalProperties": False}}
+        {"name": name, "description": name, "input_schema": {**CLOSED, "properties": known}}
         for name, known in ARGUMENTS.items()
     ]
     (folder / "tools.yaml").write_text(yaml.safe_dump({"tools": tools}))
@@ -72,4 +74,4 @@ def test_a_batch_is_guarded(host, taken):
     slug = host.slug("studio__export_mesh")
     calls = [{"tool_slug": slug, "arguments": {"path": taken, "overwrite": allowed}} for allowed in (True, False)]
     _, answer = host.stack.post("/v1/call_batch", {"calls": calls})
-    assert [each["output"].get("error") for each in answer["results"]] == [None, "file_exists"]
+    assert [each["result"]["output"].get("error") for each in answer["results"]] == [None, "file_exists"]

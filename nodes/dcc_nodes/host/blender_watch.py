@@ -171,7 +171,7 @@ def _read_unreported() -> list[Any]:
             blocks += getattr(scene.sequence_editor, _STRIPS).values()
     owners = data.materials.values() + data.worlds.values() + data.lights.values() + scenes
     for tree in filter(None, groups + [getattr(owner, "node_tree", None) for owner in owners]):
-        blocks += tree, *tree.nodes.values()
+        blocks += [tree, *tree.nodes.values()]
     if armatures:
         blocks += [bone for armature in armatures for bone in armature.bones]
         blocks += [bone for rig in data.objects if rig.pose for bone in rig.pose.bones]
