@@ -211,5 +211,5 @@ def test_what_a_renamed_ui_control_skill_reads_is_not_recorded(recording, tmp_pa
     (skill / "t.yaml").write_text("tools: [{name: snapshot, description: Look., served_by: ui_control}]")
     assert recording.post("/admin/api/skill-paths", {"path": str(tmp_path)})[0] == 200
     status, _ = recording.host.post("windows__snapshot")
-    body = recording.get("/v1/debug/traffic")["frames"][0]["attributes"]["body"]
-    assert status == 200 and "data" not in body and "UI control" in body["omission_reason"]
+    answer, request, *_ = (frame["attributes"]["body"] for frame in recording.get("/v1/debug/traffic")["frames"])
+    assert status == 200 and "data" not in answer and "UI control" in request["omission_reason"]

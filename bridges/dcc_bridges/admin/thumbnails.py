@@ -45,7 +45,7 @@ def _obstacle(gateway: Gateway, host: Instance) -> str | None:
 
 async def _grab(gateway: Gateway, host: Instance) -> Json:
     try:
-        picture = await gateway.stand_ins.service("diagnostics").windows.grab(host, {"format": "jpeg", "quality": 60})
+        picture = await gateway.stand_ins.windows.grab(host, {"format": "jpeg", "quality": 60})
     except BusError as error:
         return {"reason": error.message}
     return {"jpeg": picture["data"]}

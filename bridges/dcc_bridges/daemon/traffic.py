@@ -34,7 +34,6 @@ RECORDED = (
     *("cancel_job", "run_workflow", "resume_workflow"),  # So that a replay knows what it lacks.
 )
 _HEADERS = ("x-request-id", "x-dcc-mcp-agent-id", "x-dcc-mcp-agent-session-id")
-_UI_CONTROL = "UI control may hold what was typed"
 _ABANDONED = to_json({"error": BusError("abandoned", "The caller left, or the gateway failed.", UNKNOWN).to_dict()})
 
 
@@ -42,6 +41,7 @@ class Traffic:
     def __init__(self, settings: Settings, gateway: Gateway, token: str) -> None:
         self.routes: list[Route] = []
         self._recorder: Recorder | None = None
+        self._may_be_ui_control = gateway.catalog.may_be_ui_control
         self._numbers = itertools.count(1)
         self._safe = functools.lru_cache(256)(lambda name: masking.mask_text(name.replace(token, masking.MASK)))
         self._why_not = "The traffic config says `enabled: false`."
@@ -86,8 +86,8 @@ class Traffic:
             text, omission = _encode(asked)
             if caller.via == "bus" and not omission and from_json(text) != asked:
                 omission = "it has values that JSON cannot hold"
-            if any(masking.is_ui_control(each.get("tool_slug", "")) for each in asked.get("calls", [asked])):
-                omission = _UI_CONTROL
+            if any(self._may_be_ui_control(each.get("tool_slug", "")) for each in asked.get("calls", [asked])):
+                omission = "UI control may hold what was typed"
             recorder.note(call, None, text, omission)
             try:
                 answer = await method(request, caller)
@@ -97,8 +97,7 @@ class Traffic:
             except BaseException:
                 recorder.note(call, 499, _ABANDONED)
                 raise
-            steps = caller.record.steps if caller.record else ()  # Only now is it known what a renamed tool is.
-            text, omission = (b"", _UI_CONTROL) if any(step.is_ui_control for step in steps) else _encode(answer)
+            text, omission = _encode(answer)
             recorder.note(call, 200, text, omission)
             return Encoded(answer, text) if caller.via == "rest" and not omission else answer  # REST sends it as it is.
 
