@@ -24,16 +24,22 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="module")
+def new_stack():
+    """A folder's conftest.py overrides this to have `stack` and `shared` be of its own class."""
+    return Stack
+
+
 @pytest.fixture
-def stack():
-    with Stack() as stack:
+def stack(new_stack):
+    with new_stack() as stack:
         yield stack
 
 
 @pytest.fixture(scope="module")
-def shared():
+def shared(new_stack):
     """A daemon and one plain Python host, for the tests of a module that harm neither."""
-    with Stack() as stack:
+    with new_stack() as stack:
         stack.start_daemon()
         stack.host = stack.start_host()
         yield stack

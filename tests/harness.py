@@ -169,6 +169,12 @@ class Stack:
     def cli(self, *arguments, **options):
         return self.run(BIN / "dcc-mcp-cli", *arguments, **options)
 
+    def answer(self, *arguments, status=0, **options):
+        """Run a command, check its exit status, and return the JSON that it printed."""
+        done = self.cli(*arguments, **options)
+        assert done.returncode == status and "Traceback" not in done.stderr, done
+        return strict_json(done.stdout)
+
     def start_daemon(self, *flags, **env):
         self.daemon = self.spawn(BIN / "dcc-mcp-server", "gateway", "--gateway-persist", *flags, **env)
         wait_for(lambda: self.endpoint()["pid"] == self.daemon.pid, "the daemon")

@@ -15,12 +15,6 @@ class CliStack(Stack):
         super().__init__(DCC_MCP_SKILL_PATHS=os.pathsep.join(map(str, (SKILLS, Path(__file__).parent / "skills"))))
         self.env.pop("NO_COLOR", None)
 
-    def answer(self, *arguments, status=0, **options):
-        """Run a command, check its exit status, and return the JSON that it printed."""
-        done = self.cli(*arguments, **options)
-        assert done.returncode == status and "Traceback" not in done.stderr, done
-        return strict_json(done.stdout)
-
     def error(self, *arguments, status=1, **options):
         return self.answer(*arguments, status=status, **options)["error"]
 
@@ -31,18 +25,9 @@ class CliStack(Stack):
         return process
 
 
-@pytest.fixture
-def stack():
-    with CliStack() as stack:
-        yield stack
-
-
 @pytest.fixture(scope="module")
-def shared():
-    with CliStack() as stack:
-        stack.start_daemon()
-        stack.host = stack.start_host()
-        yield stack
+def new_stack():
+    return CliStack
 
 
 @pytest.fixture

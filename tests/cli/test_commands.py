@@ -121,6 +121,16 @@ def test_wait_ready_waits_for_a_host_and_gives_up_without_one(stack):
     assert json.loads(waiting.communicate()[0])["instance"]["instance_id"] == host.id
 
 
+def test_ctrl_d_at_a_question_is_an_interruption(shared):
+    leader, follower = pty.openpty()
+    os.write(leader, b"\x04")
+    command = [BIN / "dcc-mcp-cli", "selftest"]
+    done = subprocess.run(command, env=shared.env, stdin=follower, stdout=subprocess.PIPE, stderr=follower, timeout=60)
+    os.close(leader)
+    os.close(follower)
+    assert (done.returncode, json.loads(done.stdout)["error"]["kind"]) == (130, "interrupted")
+
+
 def test_the_help_lists_every_command_and_shows_examples(shared):
     overview = shared.cli("--help").stdout
     assert all(name in overview for name in COMMANDS)

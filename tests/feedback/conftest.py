@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dcc_nodes.host.findings import EXCLUSIONS
-from harness import Stack, strict_json
+from harness import Stack
 
 FINDING = {
     "schema_version": 1,
@@ -62,11 +62,6 @@ class Desk(Stack):
 
     def issues(self):
         return json.loads(self.tracker.read_text())["issues"]
-
-    def answer(self, *arguments, status=0, **options):
-        done = self.cli(*arguments, **options)
-        assert done.returncode == status and "Traceback" not in done.stderr, done
-        return strict_json(done.stdout)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Stack, strict_json
+from harness import Stack
 
 
 class PackStack(Stack):
@@ -12,9 +12,7 @@ class PackStack(Stack):
 
     def market(self, *arguments, status=0, **env):
         # The real HOME holds this user's index settings.
-        done = self.cli("marketplace", *arguments, **{"HOME": str(Path.home()), **env})
-        assert done.returncode == status and "Traceback" not in done.stderr, done
-        return strict_json(done.stdout)
+        return self.answer("marketplace", *arguments, status=status, **{"HOME": str(Path.home()), **env})
 
     def load_all(self, pack):
         """Load each skill of a pack, and return how many tools they have."""
@@ -28,10 +26,9 @@ class PackStack(Stack):
         return tools
 
 
-@pytest.fixture
-def stack():
-    with PackStack() as stack:
-        yield stack
+@pytest.fixture(scope="module")
+def new_stack():
+    return PackStack
 
 
 @pytest.fixture(scope="module")

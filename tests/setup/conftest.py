@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import harness
-from harness import Stack, strict_json
+from harness import Stack
 
 # These would lead out of the scratch HOME.
 ELSEWHERE = re.compile("(XDG|BLENDER|FREECAD|MAYA|HOUDINI|CLAUDE|CODEX|GEMINI)_.*|HFS|(LOCAL)?APPDATA|DISPLAY")
@@ -25,10 +25,8 @@ class Machine(Stack):
         self.env |= {"PATH": str(self.programs), "USERPROFILE": str(self.folder)}
         del self.env["DCC_MCP_HOME"]
 
-    def answer(self, *arguments, status=0, **env):
-        done = self.cli(*map(str, arguments), input="", **env)
-        assert done.returncode == status and "Traceback" not in done.stderr, done
-        return strict_json(done.stdout)
+    def cli(self, *arguments, **options):
+        return super().cli(*map(str, arguments), **{"input": "", **options})
 
     def setup(self, *arguments, **options):
         return self.answer("setup", "--yes", "--find-links", self.wheels, *arguments, **options)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from harness import ROOT, Stack, strict_json
+from harness import ROOT, Stack
 
 
 def build(source, into):
@@ -101,11 +101,6 @@ class Workstation(Stack):
 
     def cli(self, *arguments, **options):
         return self.run(self.bin / "dcc-mcp-cli", *arguments, **options)
-
-    def answer(self, *arguments, status=0, **options):
-        done = self.cli(*arguments, **options)
-        assert done.returncode == status and "Traceback" not in done.stderr, done
-        return strict_json(done.stdout)
 
     def version(self, command="dcc-mcp-cli"):
         return self.run(self.bin / command, "--version").stdout.split()[-1]

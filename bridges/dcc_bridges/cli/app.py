@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from dcc_bridges.cli.building import build
 from dcc_bridges.cli.invocation import Format, Invocation, Transport, keep_to_aim
 from dcc_bus import __version__
 from dcc_bus.errors import UNKNOWN, BusError
@@ -50,6 +51,12 @@ FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 class LazyCommands(TyperGroup):
+    _words: tuple[str, ...] = ()  # What follows the command that is being run.
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        self._words = tuple(args[1:])
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
@@ -58,10 +65,11 @@ class LazyCommands(TyperGroup):
             self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # For "Did you mean".
             return None
         module, _, name = COMMANDS[cmd_name].partition(":")
-        holder = found = getattr(importlib.import_module(f"dcc_bridges.cli.{module}"), name)
-        if not isinstance(found, typer.Typer):
-            holder = typer.Typer(add_completion=False)
-            holder.command(cmd_name)(found)
+        found = getattr(importlib.import_module(f"dcc_bridges.cli.{module}"), name)
+        if isinstance(found, typer.Typer):
+            return self._with_global_options(build(found, self._words))
+        holder = typer.Typer(add_completion=False)
+        holder.command(cmd_name)(found)
         return self._with_global_options(typer.main.get_command(holder))
 
     def _with_global_options(self, command: Any) -> Any:

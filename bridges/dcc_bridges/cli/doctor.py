@@ -24,7 +24,7 @@ def doctor(
     adapter_catalog: Annotated[Path | None, typer.Option(help="Compare the installed packs with this catalog.")] = None,
     registry_dir: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Find what keeps a DCC or a client from connecting, and tell the cure. Starts and downloads nothing.
+    """Find what keeps a DCC or a client from connecting, and tell the cure. Changes and downloads nothing.
 
     \b
     dcc-mcp-cli doctor --adapter-python maya=/usr/autodesk/maya2026/bin/mayapy
@@ -38,16 +38,14 @@ def doctor(
         named.append((dccs.canonical(dcc), Path(python).expanduser().absolute()))
     if not named and os.path.isabs(python := os.environ.get("DCC_MCP_PYTHON_EXECUTABLE", "")):
         named.append(("python", Path(python)))
-    report = checkup.examine(named, plans.chosen_port() if gateway_port is None else gateway_port)
+    more: list[checkup.Finding] = []
     if adapter_catalog:
         from dcc_bridges.setup.adapter_catalog import findings
 
-        report["findings"] += findings(adapter_catalog)
-        if any(finding["level"] == "problem" for finding in report["findings"]):
-            report["status"] = "degraded"
+        more += findings(adapter_catalog)
     if registry_dir:
-        cure = "DCC_MCP_HOME selects the stack to examine."
-        report["findings"].append(checkup.Finding("note", "--registry-dir", "It has no effect.", cure)._asdict())
+        more.append(checkup.Finding("note", "--registry-dir", "It has no effect.", "DCC_MCP_HOME selects the stack."))
+    report = checkup.examine(named, plans.chosen_port() if gateway_port is None else gateway_port, more)
     report["profile"] = run.aim.name or run.aim.url or "local"
     run.finish(report, _show_findings, report["status"] == "ok")
 

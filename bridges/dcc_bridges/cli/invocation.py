@@ -1,7 +1,6 @@
 """One run of a command: its global options, its gateway, and its output."""
 
 import functools
-import math
 import os
 import sys
 from collections.abc import Callable
@@ -48,7 +47,7 @@ InstanceId = Annotated[str | None, typer.Option(metavar="ID", help="Only this in
 
 def seconds_option(help: str) -> Any:
     def check(value: float | None) -> float | None:
-        if value is not None and not (math.isfinite(value) and 0 < value <= MAX_SECONDS):
+        if value is not None and not 0 < value <= MAX_SECONDS:  # NaN fails it too.
             raise typer.BadParameter(f"give more than 0 and at most {MAX_SECONDS} seconds")
         return value
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 import typer
 from PIL import Image
@@ -83,12 +84,7 @@ def selftest(
 
 
 def _only_host(run: Invocation, dcc_type: str | None, instance_id: str | None) -> Json:
-    hosts = [
-        host
-        for host in run.ask("GET", "/v1/instances")["instances"]
-        if host["instance_id"].startswith((instance_id or "").lower())
-        and (dcc_type or "").lower() in ("", host["dcc_type"])
-    ]
+    hosts = run.ask("GET", f"/v1/instances?{urlencode(given(dcc_type=dcc_type, instance_id=instance_id))}")["instances"]
     if not hosts:
         raise BusError("instance-offline", "No such application is connected. Open it, then run `dcc-mcp-cli list`.")
     if len(hosts) > 1:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from dcc_bridges.cli import bridging, traffic
+from dcc_bridges.cli.building import build
 from dcc_bridges.cli.daemon_options import spell_out_booleans, with_daemon_options, with_log_options
 from dcc_bridges.cli.replaced import without_replaced
 from dcc_bridges.cli.serve import serve
@@ -20,7 +21,6 @@ app = typer.Typer(
     help="Run the gateway daemon, a plain Python host, a bridge, or the stdio entry for MCP clients.",
     context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
-    pretty_exceptions_enable=False,
 )
 
 
@@ -134,6 +134,6 @@ def main() -> None:
 
         app.add_typer(update)
     try:
-        app(arguments)
+        build(app, tuple(arguments))(arguments)
     except (BusError, OSError) as error:
         sys.exit(str(error))

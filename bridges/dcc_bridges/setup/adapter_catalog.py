@@ -1,5 +1,6 @@
 """A studio's catalog of adapters. Our own host code connects a DCC, so an adapter adds only its skills, as a pack."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -50,19 +51,17 @@ def step(offer: Offer, dcc: str) -> Step | None:
     return Step(f"Install the skills of {offer.entry.name} {offer.entry.version}", place, apply)
 
 
-def findings(path: Path) -> list[dict[str, Any]]:
+def findings(path: Path) -> Iterator[Finding]:
     """An adapter that is absent is only noted: few machines have every DCC."""
-    found = []
     for dcc, offer in adapters(path).items():
         name, wanted, here = offer.entry.name, offer.entry.version, _version_here(offer, dcc)
         cure = f'dcc-mcp-cli install --dcc-type {dcc} --catalog "{path}" --execute'
         if here is None:
-            found.append(Finding("note", name, f"It is not installed for {dcc}.", cure))
+            yield Finding("note", name, f"It is not installed for {dcc}.", cure)
         elif here != wanted:
-            found.append(Finding("problem", name, f"Version {here} is installed, and the catalog has {wanted}.", cure))
+            yield Finding("problem", name, f"Version {here} is installed, and the catalog has {wanted}.", cure)
         else:
-            found.append(Finding("ok", name, f"Version {here} is installed for {dcc}."))
-    return [finding._asdict() for finding in found]
+            yield Finding("ok", name, f"Version {here} is installed for {dcc}.")
 
 
 def _shelf(offer: Offer, dcc: str) -> str:

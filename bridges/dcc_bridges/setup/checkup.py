@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     cure: str = ""
 
 
-def examine(named: list[tuple[str, Path]], port: int) -> dict[str, Any]:
+def examine(named: list[tuple[str, Path]], port: int, more: Iterable[Finding] = ()) -> dict[str, Any]:
     """`named` holds DCCs to probe besides those that were set up. Each is started once, and no other is."""
     findings = [*_environment()]
     try:
@@ -64,7 +64,7 @@ def examine(named: list[tuple[str, Path]], port: int) -> dict[str, Any]:
     for host in filter(None, (host for _, host in probes)):
         changed = f"{host.program} has another version or settings folder now."
         findings += files.get(host, [Finding("problem", dccs.facts(host.dcc).title, changed, SETUP)])
-    findings += others
+    findings += [*others, *more]
     return {
         "status": "degraded" if any(finding.level == "problem" for finding in findings) else "ok",
         "version": __version__,

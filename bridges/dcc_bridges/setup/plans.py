@@ -74,13 +74,11 @@ def add_hosts(plan: Plan, hosts: list[Installation], find_links: str | None) -> 
 
     for python in dict.fromkeys(host.python for host in accepted):
         plan.add(private_folder.install(python, find_links))
-    plan.add(private_folder.install_loader())
-    plan.add(_record_daemon())
+    plan.add(private_folder.install_loader(), _record_daemon())
     plan.add(steps.edit("List the DCCs that are set up", _receipt(), list_them))
     with _or_refused(plan):
         plan.add(launch_plan.step(accepted))
-    for step in hook_steps:
-        plan.add(step)
+    plan.add(*hook_steps)
 
 
 def _record_daemon() -> Step | None:
@@ -111,13 +109,11 @@ def remove_hosts(plan: Plan, hosts: list[Installation]) -> None:
     left = list(hosts)
     for host in hosts:
         with _or_refused(plan):
-            for step in list(hooks.uninstall(host)):
-                plan.add(step)
+            plan.add(*hooks.uninstall(host))
             left.remove(host)
     with _or_refused(plan):
         plan.add(launch_plan.step(hosts, remove=True))
-    for step in private_folder.uninstall():
-        plan.add(step)
+    plan.add(*private_folder.uninstall())
     listing = json.dumps(list(map(asdict, left)), indent=2).encode() if left else None
     plan.add(steps.edit("Forget the DCCs that were set up", _receipt(), lambda _: listing))
 

@@ -29,10 +29,11 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)  # What is left out and why. The rest goes ahead.
 
-    def add(self, step: Step | None) -> None:
+    def add(self, *steps: Step | None) -> None:
         """Several versions of a DCC may share a file."""
-        if step is not None and all(step.path != other.path for other in self.steps):
-            self.steps.append(step)
+        for step in filter(None, steps):
+            if all(step.path != other.path for other in self.steps):
+                self.steps.append(step)
 
     def execute(self) -> None:
         with ExitStack() as rollback:
