@@ -21,6 +21,7 @@ REFUSED = "refused"  # Of a goodbye: its `error` says why the sidecar cannot joi
 
 _SIZES = struct.Struct("!HI")  # Of the header and the body that follow.
 _CHUNK_BYTES = 1 << 16
+_LARGE_CHUNK_BYTES = 1 << 20  # Only for the rest of a message: each read first allocates that much.
 # An application that embeds Python may not ignore SIGPIPE, and would die of a write to a dead sidecar.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 _MACOS_SO_NOSIGPIPE = 0x1022
@@ -67,7 +68,7 @@ class Channel:
     def read(self) -> list[Message] | None:
         """Return the messages that the next bytes complete, or None if there are no bytes yet."""
         try:
-            chunk = self.socket.recv(_CHUNK_BYTES)
+            chunk = self.socket.recv(_LARGE_CHUNK_BYTES if self.unfinished else _CHUNK_BYTES)
         except BlockingIOError:
             return None
         if not chunk:
@@ -83,6 +84,8 @@ class Channel:
             end = body_at + body_size
             if len(held) < end:
                 break
-            messages.append(wire.parse((bytes(held[_SIZES.size : body_at]), bytes(held[body_at:end]))))
+            with memoryview(held) as view:  # A slice of `held` would be one more copy.
+                frames = bytes(view[_SIZES.size : body_at]), bytes(view[body_at:end])
+            messages.append(wire.parse(frames))
             del held[:end]
         return messages
