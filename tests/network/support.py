@@ -3,11 +3,11 @@
 import json
 import uuid
 
-import msgpack
 import zmq
 
 from dcc_bus import enrolment
 from harness import BIN, Host, wait_for
+from raw_node import Frames
 
 PORT = 9766
 
@@ -56,7 +56,7 @@ def keys_of(desk):
     return json.loads((desk.home / "daemon" / enrolment.JOINED).read_text())
 
 
-class RawNode:
+class RawNode(Frames):
     """Written from docs/protocol.md, to say what our own node never would."""
 
     def __init__(self, machine, keys, routing_id=None):
@@ -71,18 +71,6 @@ class RawNode:
             self.socket.routing_id = routing_id
         self.socket.connect(f"tcp://{keys['addresses'][0]}")
 
-    def send(self, kind, body, message_id="", peer="gateway"):
-        packed = msgpack.packb(body)
-        frames = [packed[start : start + (64 << 10)] for start in range(0, len(packed), 64 << 10)]
-        self.socket.send_multipart([msgpack.packb([1, kind, peer, message_id]), *frames])
-
-    def receive(self, wanted):
-        while True:
-            (_, kind, _, message_id), body = map(msgpack.unpackb, self.socket.recv_multipart())
-            if kind == wanted:
-                return message_id, body
-            assert kind != "goodbye", body
-
     def hello(self, name=None, **facts):
         self.id = name or str(uuid.uuid4())
         self.send("hello", {"role": "host", "dcc": "raw", **facts}, peer=self.id)
@@ -94,9 +82,6 @@ class RawNode:
 
     def refusal(self):
         return self.receive("goodbye")[1]["error"]
-
-    def __enter__(self):
-        return self
 
     def __exit__(self, *_):
         self.context.destroy(0)

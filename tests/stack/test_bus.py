@@ -13,6 +13,7 @@ import zmq
 from dcc_bus.client import AsyncClient, Client
 from dcc_bus.errors import BusError
 from harness import ROOT, Stack, wait_for
+from raw_node import Frames
 
 
 @pytest.fixture(scope="module", params=["auto", "tcp"])
@@ -30,7 +31,7 @@ def bus(running, in_home):
     return running
 
 
-class RawNode:
+class RawNode(Frames):
     """Uses nothing of ours."""
 
     def __init__(self, stack, **keys):
@@ -43,18 +44,6 @@ class RawNode:
             self.socket.curve_secretkey = endpoint["secret_key"].encode()
         self.monitor = self.socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH, f"inproc://{uuid.uuid4()}")
         self.socket.connect(endpoint["address"])
-
-    def send(self, kind, body, message_id="", peer="gateway"):
-        self.socket.send_multipart([msgpack.packb([1, kind, peer, message_id]), msgpack.packb(body)])
-
-    def receive(self, wanted):
-        while True:
-            (_, kind, _, message_id), body = map(msgpack.unpackb, self.socket.recv_multipart())
-            if kind == wanted:
-                return message_id, body
-
-    def __enter__(self):
-        return self
 
     def __exit__(self, *_):
         self.socket.disable_monitor()
