@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dcc_skills import pack_archive
+from dcc_skills.marketplace import pack_archive
 from marketplace.shop import Shop, commit, files_in, git, install_as_dcc_mcp_core, seen, skill, write
 
 LINK = zipfile.ZipInfo("link")

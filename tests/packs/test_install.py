@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from dcc_bus.errors import BusError
-from dcc_skills import pack_archive, pack_install, packs
+from dcc_skills import packs
+from dcc_skills.marketplace import pack_archive, pack_install
 
 
 @pytest.fixture
@@ -189,7 +190,8 @@ def test_a_pack_extends_our_package_of_its_name_and_leaves_a_strangers_alone(sta
     wheels = [str(make_wheel(version, name, name)) for name in ("dcc_mcp_maya", "stranger") for version in "12"]
     code = """
 import sys, stranger
-from dcc_skills import pack_install, packs
+from dcc_skills.marketplace import pack_install
+from dcc_skills import packs
 for wheel in sys.argv[1:]:
     pack_install.add(wheel, "maya")
     packs.make_importable("maya")

@@ -15,8 +15,8 @@ import pytest
 from aiohttp import web
 
 from dcc_bridges.daemon.handover import STOP_PATH
-from dcc_bridges.tunnel import voucher
 from dcc_bridges.tunnel.link import Link, Registered, Request
+from dcc_bridges.web import voucher
 from dcc_bus.errors import BusError
 from harness import BIN, free_port, wait_for
 from tunnel.support import RELAY, Relay

@@ -11,8 +11,7 @@ from dcc_bridges.web.edge import caller_of
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
 from dcc_nodes.gateway.requests import Json
-from dcc_skills import pack_install
-from dcc_skills.marketplace import sources, state
+from dcc_skills.marketplace import pack_install, sources, state
 from dcc_skills.marketplace.installer import Installer, Updates, row
 from dcc_skills.marketplace.sources import Market
 from dcc_skills.model import Tool

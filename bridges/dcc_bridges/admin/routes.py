@@ -25,48 +25,48 @@ from dcc_skills.model import Tool
 
 MIRROR = "/v1/debug/"
 
-# A handler is `async def name(admin, request)` in a module of `dcc_bridges`, and returns JSON or a response.
+# A handler is `async def name(admin, request)` in a module of this package, and returns JSON or a response.
 HANDLERS = {
-    "GET calls/{id}": "admin.calls:detail",
-    "GET calls/{id}/pictures/{number}": "admin.calls:picture",
-    "POST calls/{id}/undo": "admin.calls:undo",
-    "GET traces": "admin.calls:traces",
-    "GET traces/{id}": "admin.calls:trace",
-    "GET analytics/timeseries": "admin.analytics:timeseries",
-    "GET analytics/heatmap": "admin.analytics:heatmap",
-    "GET analytics/export": "admin.analytics:export",
-    "GET sessions": "admin.analytics:sessions",
-    "GET sessions/{session_id}": "admin.analytics:session",
-    "GET health": "admin.running:health",
-    "GET deregistered": "admin.running:deregistered",
-    "GET activity": "admin.running:activity",
-    "GET tasks": "admin.running:jobs",
-    "GET jobs": "admin.running:jobs",
-    "DELETE jobs/{job_id}": "admin.running:cancel_job",
-    "GET events": "admin.running:events",
-    "GET governance": "admin.running:governance",
-    "GET reliability": "admin.summaries:reliability",
-    "GET search-telemetry": "admin.summaries:searches",
-    "GET artifacts": "admin.summaries:stored_artefacts",
-    "GET logs": "admin.logs:listing",
-    "GET skills": "admin.skills:listing",
-    "GET skill-detail": "admin.skills:detail",
-    "GET tools": "admin.skills:tools",
-    "GET skill-paths": "admin.skills:paths",
-    "POST skill-paths": "admin.skills:add_path",
-    "DELETE skill-paths/{id}": "admin.skills:remove_path",
-    "GET debug-bundle/{id}": "admin.reports:bundle",
-    "GET bundles/{id}": "admin.reports:bundle",
-    "GET issue-report/{id}": "admin.reports:issue_report",
-    "GET issue-reports/{id}": "admin.reports:issue_report",
-    "GET clients": "admin.clients:clients",
-    "GET instances/{instance_id}/thumbnail": "admin.thumbnails:thumbnail",
-    "POST instances/{instance_id}/update": "updates.admin:check",
-    "GET integrations": "telemetry.admin:listing",
-    "PUT integrations": "telemetry.admin:save",
-    "POST integrations/test": "telemetry.admin:send_test",
-    "GET marketplace/{subject}": "admin.marketplace:read",
-    "POST marketplace/{action}": "admin.marketplace:change",
+    "GET calls/{id}": "calls:detail",
+    "GET calls/{id}/pictures/{number}": "calls:picture",
+    "POST calls/{id}/undo": "calls:undo",
+    "GET traces": "calls:traces",
+    "GET traces/{id}": "calls:trace",
+    "GET analytics/timeseries": "analytics:timeseries",
+    "GET analytics/heatmap": "analytics:heatmap",
+    "GET analytics/export": "analytics:export",
+    "GET sessions": "analytics:sessions",
+    "GET sessions/{session_id}": "analytics:session",
+    "GET health": "running:health",
+    "GET deregistered": "running:deregistered",
+    "GET activity": "running:activity",
+    "GET tasks": "running:jobs",
+    "GET jobs": "running:jobs",
+    "DELETE jobs/{job_id}": "running:cancel_job",
+    "GET events": "running:events",
+    "GET governance": "running:governance",
+    "GET reliability": "summaries:reliability",
+    "GET search-telemetry": "summaries:searches",
+    "GET artifacts": "summaries:stored_artefacts",
+    "GET logs": "logs:listing",
+    "GET skills": "skills:listing",
+    "GET skill-detail": "skills:detail",
+    "GET tools": "skills:tools",
+    "GET skill-paths": "skills:paths",
+    "POST skill-paths": "skills:add_path",
+    "DELETE skill-paths/{id}": "skills:remove_path",
+    "GET debug-bundle/{id}": "reports:bundle",
+    "GET bundles/{id}": "reports:bundle",
+    "GET issue-report/{id}": "reports:issue_report",
+    "GET issue-reports/{id}": "reports:issue_report",
+    "GET clients": "clients:clients",
+    "GET instances/{instance_id}/thumbnail": "thumbnails:thumbnail",
+    "POST instances/{instance_id}/update": "updates:check",
+    "GET integrations": "integrations:listing",
+    "PUT integrations": "integrations:save",
+    "POST integrations/test": "integrations:send_test",
+    "GET marketplace/{subject}": "marketplace:read",
+    "POST marketplace/{action}": "marketplace:change",
 }
 # These are REST's own handlers, as are those that it has under `MIRROR`.
 ALIASES = {
@@ -119,7 +119,7 @@ class Admin:
         return await self.gateway.calls.perform(tool, given, caller, checked)
 
     async def _serve(self, place: str, request: HttpRequest) -> web.StreamResponse:
-        module, _, name = f"dcc_bridges.{place}".partition(":")
+        module, _, name = f"{__package__}.{place}".partition(":")
         handler: Any = getattr(sys.modules.get(module), name, None)
         if handler is None:
             handler = getattr(await asyncio.to_thread(importlib.import_module, module), name)

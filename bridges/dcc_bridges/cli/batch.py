@@ -15,7 +15,7 @@ import typer
 
 from dcc_bridges.cli.call import json_object, json_option
 from dcc_bridges.cli.invocation import Invocation, Json, refuse_misuse, seconds_option
-from dcc_bridges.cli.scratch_blender import ignore_signals, interrupt_once
+from dcc_bridges.cli.signals import ignore_signals, interrupt_once
 from dcc_bridges.cli.terminal import complain, say, verdict
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir

@@ -144,7 +144,7 @@ def add_pack(
     \b
     dcc-mcp-cli marketplace add-pack dcc-mcp-blender==0.2.26 --dcc blender
     """
-    from dcc_skills import pack_install
+    from dcc_skills.marketplace import pack_install
     from dcc_skills.marketplace.installer import row
 
     _finish_install(ctx.obj, row(pack_install.add(source, dcc, sha256, index_url, force)), reload)
@@ -172,7 +172,7 @@ def uninstall(ctx: typer.Context, name: Name, dcc: DccType = None, force: Force 
     \b
     dcc-mcp-cli marketplace uninstall dcc-mcp-blender
     """
-    from dcc_skills import pack_install
+    from dcc_skills.marketplace import pack_install
 
     name, dcc = pack_install.remove(name, dcc, force)
     answer = {"success": True, "name": name, "dcc": dcc, "reload": _reload([dcc] if reload else [], ctx.obj)}

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,11 +9,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dcc_bridges import skill_host
+from dcc_bridges.cli.signals import ignore_signals, interrupt_once
 from dcc_bridges.setup.blender_libraries import start_failure
 from dcc_bridges.web.client import GatewayClient
 from dcc_bus.errors import BusError
-
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def require_bpy() -> None:
@@ -49,22 +47,6 @@ def scratch_blender() -> Iterator[GatewayClient]:
             yield host.gateway
         finally:
             ignore_signals()
-
-
-def interrupt_once() -> None:
-    """Take the first request to end for a Ctrl+C."""
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, _interrupt)
-
-
-def _interrupt(*_: object) -> None:
-    ignore_signals()  # A second Ctrl+C must not cut the clean-up short.
-    raise KeyboardInterrupt
-
-
-def ignore_signals() -> None:
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 def _isolate(folder: str) -> None:

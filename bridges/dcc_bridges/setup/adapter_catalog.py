@@ -9,8 +9,8 @@ from dcc_bridges.setup import dccs
 from dcc_bridges.setup.checkup import Finding
 from dcc_bridges.setup.steps import Step
 from dcc_bus.errors import BusError
-from dcc_skills import pack_install, packs
-from dcc_skills.marketplace import installer, sources
+from dcc_skills import packs
+from dcc_skills.marketplace import installer, pack_install, sources
 from dcc_skills.marketplace.sources import Market, Offer
 
 

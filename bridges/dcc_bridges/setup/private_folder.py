@@ -85,7 +85,7 @@ def install_loader() -> steps.Step | None:
 def _unpack_wheels(python: str, find_links: str | None, copy: Path) -> None:
     import zipfile  # `doctor` only compares, and so need not wait for these.
 
-    from dcc_skills import pack_wheel
+    from dcc_skills.marketplace import pack_wheel
 
     version, _, machine = python.partition("-")
     options = ["--python-version", version, *(["--no-index", "--find-links", find_links] if find_links else [])]

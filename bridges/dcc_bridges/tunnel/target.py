@@ -7,9 +7,10 @@ import json
 from contextlib import ExitStack, suppress
 from typing import cast
 
-from dcc_bridges.tunnel import rules, voucher
+from dcc_bridges.tunnel import rules
 from dcc_bridges.tunnel.link import CHUNK_BYTES, Headers, Request, Response, Stream
-from dcc_bridges.tunnel.voucher import Voucher
+from dcc_bridges.web import voucher
+from dcc_bridges.web.voucher import Voucher
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_bus.home import daemon_dir
 from dcc_bus.urls import is_loopback

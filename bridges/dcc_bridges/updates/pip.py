@@ -3,7 +3,7 @@
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_nodes.masking import mask_text
-from dcc_skills.pack_wheel import run_pip
+from dcc_skills.marketplace.pack_wheel import run_pip
 
 
 def check_allowed() -> None:

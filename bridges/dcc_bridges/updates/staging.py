@@ -21,7 +21,7 @@ from dcc_bridges.updates.manifest import PACKAGE, Offer
 from dcc_bridges.updates.staged import Release
 from dcc_bus import files, launch
 from dcc_bus.errors import BusError
-from dcc_skills import pack_archive
+from dcc_skills.marketplace import pack_archive
 
 MAX_WHEEL_BYTES = 128 << 20
 LOCK_TIMEOUT_SECS = 900

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from dcc_bridges.tunnel import voucher
+from dcc_bridges.web import voucher
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.owner import is_own_connection
 from dcc_bus.errors import BusError

@@ -13,8 +13,8 @@ from packaging.version import InvalidVersion, Version
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
-from dcc_skills import discovery, pack_archive, pack_install, pack_wheel
-from dcc_skills.marketplace import layout, sources, state, transfer
+from dcc_skills import discovery
+from dcc_skills.marketplace import layout, pack_archive, pack_install, pack_wheel, sources, state, transfer
 from dcc_skills.marketplace.catalog import Entry, Install, is_commit
 from dcc_skills.marketplace.sources import Market, Offer, Source
 from dcc_skills.marketplace.transfer import Progress

@@ -2,7 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
-from dcc_skills.pack_archive import Archive, outermost
+from dcc_skills.marketplace.pack_archive import Archive, outermost
 
 _HERE = PurePosixPath()
 

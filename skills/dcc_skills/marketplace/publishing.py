@@ -14,9 +14,8 @@ from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
-from dcc_skills import pack_archive, pack_install
 from dcc_skills.fields import snake_case
-from dcc_skills.marketplace import catalog, state, zipping
+from dcc_skills.marketplace import catalog, pack_archive, pack_install, state, zipping
 from dcc_skills.model import Skill
 
 Json = dict[str, Any]

@@ -185,7 +185,7 @@ def _saved() -> dict[str, Any]:
 
 def _save(url: str, rows: list[dict[str, str]]) -> None:
     """Put `rows` where the source `url` stands, or else last. The file is private: an address may hold a password."""
-    from dcc_skills import pack_install  # A search is spared its imports.
+    from dcc_skills.marketplace import pack_install  # A search is spared its imports.
 
     with pack_install.changing():
         content = _saved()

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked, split_login
-from dcc_skills import pack_archive
+from dcc_skills.marketplace import pack_archive
 
 Progress = Callable[[str, int, int | None], None]  # What is fetched, the bytes so far, and their total.
 

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 from dcc_bus import files
 from dcc_bus.errors import BusError
-from dcc_skills import pack_archive
 from dcc_skills.lint import check_package
-from dcc_skills.marketplace import layout
+from dcc_skills.marketplace import layout, pack_archive
 from dcc_skills.model import Skill
 
 Json = dict[str, Any]

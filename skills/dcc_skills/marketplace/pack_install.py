@@ -21,8 +21,8 @@ from filelock import FileLock, Timeout
 from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
-from dcc_skills import pack_archive, pack_wheel, packs
-from dcc_skills.marketplace import state
+from dcc_skills import packs
+from dcc_skills.marketplace import pack_archive, pack_wheel, state
 from dcc_skills.marketplace.catalog import dcc_name
 from dcc_skills.model import Skill
 from dcc_skills.packs import RECORD, Pack

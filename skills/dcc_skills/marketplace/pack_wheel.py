@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from dcc_bus.errors import BusError
-from dcc_skills.pack_archive import Archive, outermost
+from dcc_skills.marketplace.pack_archive import Archive, outermost
 from dcc_skills.packs import Pack
 
 FETCH_TIMEOUT_SECS = 600
