@@ -55,7 +55,8 @@ def put_bytes(
         sweep(room_for=len(data), sparing=name)
         # The expiry is the record's modification time, so that a sweep need open no file.
         _replace(facts, json.dumps(ref.to_dict()).encode(), expires)
-        _replace(ref.path, data, now)
+        if not _renew(ref, data, now):
+            _replace(ref.path, data, now)
     except OSError as error:
         raise BusError("storage-failed", f"The artefact cannot be stored in {folder()}: {error}") from None
     return ref
@@ -68,7 +69,7 @@ def find(uri: str) -> FileRef:
     facts = folder() / f"{name[1]}.json"
     with suppress(FileNotFoundError):
         if facts.stat().st_mtime > time.time():
-            return FileRef(**json.loads(facts.read_bytes()))
+            return FileRef(**json.loads(files.patiently(facts.read_bytes)))
     raise _gone(uri)
 
 
@@ -83,7 +84,7 @@ def sweep(room_for: int = 0, sparing: str = "") -> None:
     """Remove what has expired, then the oldest until the store is within its bounds."""
     now, stored, live = time.time(), [], set()
     for entry in os.scandir(folder()):
-        with suppress(FileNotFoundError):  # Another process may be sweeping too.
+        with suppress(FileNotFoundError, PermissionError):  # Another process is sweeping, or on Windows reading.
             name, _, kind = entry.name.partition(".")
             status = entry.stat()
             if kind == "bin":
@@ -106,6 +107,14 @@ def folder() -> Path:
     path = daemon_dir() / "artefacts"
     path.mkdir(exist_ok=True)
     return path
+
+
+def _renew(ref: FileRef, data: bytes, now: float) -> bool:
+    """Windows refuses to replace a file for as long as someone downloads it."""
+    with suppress(FileNotFoundError):
+        os.utime(ref.path, (now, now))
+        return ref.path.read_bytes() == data
+    return False
 
 
 def _replace(path: Path, data: bytes, modified: float) -> None:

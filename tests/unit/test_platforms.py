@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from dcc_bridges.daemon import start
 from dcc_bridges.web import connection
-from dcc_bus import files, home, launch, sockets
-from dcc_skills import pack_archive
+from dcc_bus import artefacts, files, home, launch, sockets
+from dcc_skills.marketplace import pack_archive
 
 
 def test_a_connection_past_the_limit_is_closed_and_a_freed_place_is_used_again(monkeypatch):
@@ -111,3 +111,12 @@ def test_events_that_a_busy_host_leaves_unread_do_not_stop_its_socket():
             while monitor.poll(0):
                 monitor.recv()
             sockets.close_watched(watched, monitor)
+
+
+def test_an_artefact_that_is_stored_again_is_replaced_only_if_it_is_damaged(tmp_path):
+    with home.using(tmp_path):
+        path = artefacts.put_bytes(b"frame").path
+        with path.open("rb") as download:
+            assert os.path.samestat(artefacts.put_bytes(b"frame").path.stat(), os.fstat(download.fileno()))
+        path.write_bytes(b"fr\0\0\0")
+        assert artefacts.get_bytes(artefacts.put_bytes(b"frame").uri) == b"frame"

@@ -6,7 +6,9 @@ import asyncio
 import logging
 import socket
 
+from dcc_bridges.daemon import listening
 from dcc_bridges.web.edge import Edge
+from dcc_bus.errors import BusError
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.requests import Json
@@ -57,7 +59,7 @@ class InstancePorts:
     async def _serve(self, host: Instance, port: int) -> None:
         listener, server = await self._listen(host, port), self._edge.pinned_server(host.id)
         accepting = await asyncio.get_running_loop().create_server(
-            lambda: self._edge.new_connection(server), sock=listener, backlog=1024
+            lambda: self._edge.new_connection(server), sock=listener, backlog=listening.BACKLOG
         )
         try:
             self._report(host, "open")
@@ -70,10 +72,9 @@ class InstancePorts:
     async def _listen(self, host: Instance, port: int) -> socket.socket:
         while True:
             try:
-                return socket.create_server(("127.0.0.1", port), backlog=1024)
-            except OSError as error:
-                cause = str(error.strerror).partition(" (while")[0]  # `os.strerror` knows no socket error of Windows.
-                self._report(host, f"Cannot listen on port {port} of 127.0.0.1: {cause}.")
+                return listening.listen("127.0.0.1", port)
+            except BusError as error:
+                self._report(host, error.message)
             await asyncio.sleep(RETRY_SECS)
 
     def _report(self, host: Instance, status: str) -> None:

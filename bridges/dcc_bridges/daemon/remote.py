@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import errno
 import ipaddress
-import os
 import socket
 import ssl
 from typing import TYPE_CHECKING
 
+from dcc_bridges.daemon import listening
 from dcc_bridges.web.credentials import server_tls
 from dcc_bridges.web.strangers import TOKEN_WITHIN_SECS, Strangers
 from dcc_bus import launch
@@ -60,7 +59,7 @@ class RemotePort:
         self._accepting = await asyncio.get_running_loop().create_server(
             lambda: self._strangers.watch(self._edge.new_connection(admission=self._admission)),
             sock=self._listener.dup(),
-            backlog=1024,
+            backlog=listening.BACKLOG,
             ssl=self._tls,
             ssl_handshake_timeout=TOKEN_WITHIN_SECS if self._tls else None,
         )
@@ -89,13 +88,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=1024, dualstack_ipv6=host == "::")
-    except (OSError, ValueError, TypeError) as error:
-        code = getattr(error, "errno", None)
-        cause = os.strerror(code) if code in (errno.EADDRINUSE, errno.EADDRNOTAVAIL, errno.EACCES) else error
-        raise _refusal(f"Cannot listen on port {port} of {host}: {cause}. See --host and --remote-port.") from None
+    return listening.listen(host, port, "See --host and --remote-port.", "bad-request")
 
 
 def _refusal(message: str) -> BusError:

@@ -20,7 +20,8 @@ from aiohttp import web
 from dcc_bridges import loop
 from dcc_bridges.admin import page
 from dcc_bridges.admin.routes import Admin
-from dcc_bridges.daemon import flooding, handover, memory
+from dcc_bridges.admin.updates import UpdateQuery, check_update
+from dcc_bridges.daemon import flooding, handover, listening, memory
 from dcc_bridges.daemon.guests import Guests
 from dcc_bridges.daemon.ports import InstancePorts
 from dcc_bridges.daemon.settings import Settings
@@ -28,7 +29,6 @@ from dcc_bridges.mcp.http import Mcp
 from dcc_bridges.telemetry.integrations import Integrations
 from dcc_bridges.telemetry.metrics import Metrics
 from dcc_bridges.translate.registrations import Registrations
-from dcc_bridges.updates.admin import UpdateQuery, check_update
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import HttpRequest
 from dcc_bridges.web.edge import Edge, json_response
@@ -179,7 +179,7 @@ class Daemon:
     async def _accept(self) -> None:
         # On a copy of the socket: closing it stops accepting, while connections still queue on the original.
         self._accepting = await self._loop.create_server(
-            self._edge.new_connection, sock=self._listener.dup(), backlog=1024
+            self._edge.new_connection, sock=self._listener.dup(), backlog=listening.BACKLOG
         )
         await self._guests.accept()
 

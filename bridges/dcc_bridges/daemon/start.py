@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from dcc_bridges.daemon import logs, pid_file
+from dcc_bridges.daemon import listening, logs, pid_file
 from dcc_bridges.daemon import settings as settings_file
 from dcc_bus import files, launch
 from dcc_bus.errors import BusError
@@ -82,8 +82,5 @@ def _take_lock() -> int | None:
 
 
 def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port), backlog=1024)
-    except OSError as error:
-        cure = "Stop the program that has it, or choose another with DCC_MCP_GATEWAY_PORT or --port."
-        raise BusError("not-ready", f"Cannot listen on port {port} of 127.0.0.1: {error.strerror}. {cure}") from None
+    cure = "Stop the program that has it, or choose another with DCC_MCP_GATEWAY_PORT or --port."
+    return listening.listen("127.0.0.1", port, cure)
