@@ -1,4 +1,4 @@
-"""Windows: each window's own pixels, controls through UI Automation, and checked input. This has not been run."""
+"""Windows: each window's own pixels, controls through UI Automation, and checked input. Run only under Wine."""
 
 from __future__ import annotations
 
