@@ -7,8 +7,8 @@ Blender skills. They share one process, which 500 real ones could not do on a sm
 session with its notification stream open. Calls go to every host in turn, on a fixed schedule, and each is timed from
 when it was due, so a slow answer delays no later one unnoticed. Every answer is checked. The daemon starts with 1,024
 descriptors allowed, as from a shell, and has one core to itself: the hosts and clients keep to the others. During a
-second round the calls are edits, and a host joins and leaves each second. The restart is a kill, timed until every
-host can be called again.
+second round the calls are edits, and a host joins and leaves each second. Before either round, each host runs its tool
+once untimed, to import the script. The restart is a kill, timed until every host can be called again.
 """
 
 import argparse
@@ -183,8 +183,10 @@ async def measure(stack, options, address):
         print(f"  all cores {psutil.cpu_percent():.0f}% busy; the daemon's peak memory {peak():.0f} MB")
 
     await report("reads", slugs)
+    edits = [slug.replace("__echo", "__mark") for slug in slugs]
+    await load(clients, options.rate, len(edits) / options.rate, edits, "name")
     visits = asyncio.create_task(come_and_go(wire.unpack((stack.folder / "enrolments").read_bytes())["all"][0]))
-    await report("edits, while hosts come and go", [slug.replace("__echo", "__mark") for slug in slugs], "name")
+    await report("edits, while hosts come and go", edits, "name")
     visits.cancel()
 
     stack.kill_daemon()
