@@ -208,7 +208,7 @@ def offline_features(inputs):
         search = Feature("Marketplace search", "description", cli=("marketplace", "search", *query, *source))
         yield search._replace(name="Marketplace search, new catalog", before=lambda: inputs.write_catalog(archive))
         yield search
-        install = ("marketplace", "install", "kit", "--dcc", "blender", "--force", *source)
+        install = ("marketplace", "install", "kit", "--dcc", "blender", "--force", "--reload", *source)
         yield Feature("Marketplace install", "1.0.0", cli=install)
 
 
@@ -254,7 +254,7 @@ class Product:
         return answer
 
     def command(self, *words):
-        done = self.stack.run(self.cli, "--output", "json", *words)
+        done = self.stack.run(self.cli, *(() if words == ("--version",) else ("--output", "json")), *words)
         assert done.returncode == 0 or words[0] == "doctor", (done.stdout + done.stderr)[-300:]
         return done.stdout
 

@@ -22,8 +22,8 @@ from dcc_bus import __version__
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.audit.filters import Page
 from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 LOGS_AROUND_SECS = 30
 PREVIOUS_CALLS = 20

@@ -21,8 +21,8 @@ from dcc_nodes.gateway.audit.filters import Limit, Page, Range
 from dcc_nodes.gateway.calls.dispatch import GATEWAY_ORIGIN
 from dcc_nodes.gateway.calls.jobs import job_status
 from dcc_nodes.gateway.hosts.instance import Remembered
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 EVENTS_APART_SECS = 1
 SEARCHED_JOBS = 1000

@@ -15,8 +15,8 @@ from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.audit.filters import Filters
 from dcc_nodes.gateway.audit.searches import Search
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 MAX_PREVIEW_CHARS = 200
 

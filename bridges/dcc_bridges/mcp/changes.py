@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Collection
 from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
 
 from dcc_bridges.encoding import to_json
 from dcc_bridges.mcp.protocol import Json, notification
@@ -70,7 +71,7 @@ async def watch(
         if wanted := uris():
             caller = request.caller
             if caller.dcc and event.get("dcc_type") == caller.dcc:
-                caller = dataclasses.replace(caller, instance_id=event["instance_id"])
+                caller = replace(caller, instance_id=event["instance_id"])
             if caller.instance_id or not caller.dcc:
                 updated.update(gateway.resources.changed_by(topic, event, wanted, caller))
         if doubtful or updated:

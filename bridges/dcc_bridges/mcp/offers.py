@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+from msgspec.structs import replace
 
 from dcc_bridges.encoding import to_json
 from dcc_bridges.mcp import blocks, results
@@ -65,5 +65,5 @@ class Offers:
         caller = request.caller
         if request.is_pinned:
             host, _ = await only_host(self._gateway, request, LIST_PATIENCE_SECS)
-            caller = dataclasses.replace(caller, instance_id=host.id)
+            caller = replace(caller, instance_id=host.id)
         return await self._gateway.request(method, params, caller)

@@ -21,8 +21,9 @@ from dcc_bus.errors import BusError
 from dcc_bus.home import private_home, read_record, write_private
 from dcc_nodes.gateway.audit.trail import Finished
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.record import Origin, Record, Step, timestamp
+from dcc_nodes.gateway.record import Origin, Record, Step
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 log = logging.getLogger(__name__)
 

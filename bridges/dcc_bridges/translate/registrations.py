@@ -16,8 +16,8 @@ from dcc_bridges import loop
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway, Method
 from dcc_nodes.gateway.hosts.instance import Instance, Text
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, Name
+from dcc_nodes.timestamps import timestamp
 
 if TYPE_CHECKING:
     from dcc_bridges.bridge.node import BridgeNode

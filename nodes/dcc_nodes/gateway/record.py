@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -233,7 +232,3 @@ def batch_item(index: int, slug: str, response: Json, error: Json | None = None)
         else {"ok": not failed(response["output"]), "result": response}
     )
     return {"index": index, "tool_slug": slug, **outcome}
-
-
-def timestamp(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

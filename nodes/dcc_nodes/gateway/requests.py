@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -25,8 +24,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=limits.MAX_ID_CHARS)]
 Seconds = Annotated[float, Meta(gt=0, le=limits.MAX_TIMEOUT_SECS)]
 
 
-@dataclass(slots=True)
-class Caller:
+class Caller(Struct, eq=False):
     via: str  # "mcp", "rest" or "bus".
     client: object  # Whose turn a call takes in a host's queue, if no agent or session is named.
     principal: str = "owner"
@@ -43,9 +41,7 @@ class Caller:
     on_log: Callable[[str, str], None] | None = None  # Takes a level and a message.
     on_question: Callable[[Question], None] | None = None  # Must see to it that only the user answers.
     job_after_secs: float | None = None  # When a call that is still going becomes a job.
-    interrupts: bool = (
-        False  # Whether leaving also cancels a tool that has started. A waiting call is always withdrawn.
-    )
+    interrupts: bool = False  # Whether leaving also cancels a tool that has started, and not just a waiting call.
     grant: Grant = OWNER  # Its principal is the one above.
     base_url: str | None = None  # How it reached the gateway, if not over loopback.
     record: Any = None  # Of its latest call, for an edge to name the trace.

@@ -22,9 +22,9 @@ from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
 from dcc_nodes import limits, masking
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.supervisor import FOLDER, processes
 from dcc_nodes.supervisor.processes import Identity
+from dcc_nodes.timestamps import timestamp
 
 LOCK_TIMEOUT_SECS = 10
 TAIL_BYTES = 16 << 10

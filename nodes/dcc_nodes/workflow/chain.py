@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
+
+from msgspec.structs import replace
 
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
@@ -18,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 async def run_chain(calls: Calls, host: Instance, given: Json, caller: Caller) -> Json:
     steps, context, results, stopped_at = given["steps"], dict(given.get("context", {})), [], None
-    caller = dataclasses.replace(caller, secrets=masking.secrets_in(context), interrupts=True)
+    caller = replace(caller, secrets=masking.secrets_in(context), interrupts=True)
 
     for index, step in enumerate(steps):
         slug = step["action"] if "." in step["action"] else host.slug(step["action"])

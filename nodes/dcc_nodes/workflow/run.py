@@ -15,9 +15,9 @@ import msgspec
 
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes import masking
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json, Selector
 from dcc_nodes.gateway.workflows import ApproveRequest
+from dcc_nodes.timestamps import timestamp
 from dcc_nodes.workflow import expressions, files
 from dcc_nodes.workflow.journal import Entry, Journal, RunRecord, patiently
 from dcc_nodes.workflow.spec import Step, WorkflowSpec, walk

@@ -15,9 +15,10 @@ from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.record import Origin, timestamp
+from dcc_nodes.gateway.record import Origin
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RUN_PREFIX
+from dcc_nodes.timestamps import timestamp
 from dcc_nodes.workflow import expressions
 from dcc_nodes.workflow.journal import Journal, RunRecord, masked_inputs
 from dcc_nodes.workflow.reading import SpecError

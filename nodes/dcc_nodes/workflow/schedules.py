@@ -16,9 +16,9 @@ import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RunRequest
+from dcc_nodes.timestamps import timestamp
 from dcc_nodes.workflow import expressions
 from dcc_nodes.workflow.journal import DELIVERIES, FIRES, Entry
 from dcc_nodes.workflow.schedule_file import Schedule, is_schedule_file, read_file, read_schedules

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
@@ -60,9 +61,7 @@ class Service:
         _refuse_steps(caller)
         if tool == "run_chain":
             origin = record.origin
-            inner = dataclasses.replace(
-                caller, via="workflow", request_id=None, job_after_secs=None, stated_target=None
-            )
+            inner = replace(caller, via="workflow", request_id=None, job_after_secs=None, stated_target=None)
             inner.agent_id, inner.session_id = origin.agent_id, origin.session_id
             return await run_chain(self._gateway.calls, host, arguments, inner)
         if tool == "workflows_lookup":
@@ -232,7 +231,7 @@ class Service:
             content = answer["content"]
             approved, reason = content.get("approve") is True, content.get("reason", "")[:2000]
             request = workflows.ApproveRequest(run.record.id, place, approved, reason, gate.prompt)
-            await self.approve_workflow(request, dataclasses.replace(caller, via="elicitation", request_id=None))
+            await self.approve_workflow(request, replace(caller, via="elicitation", request_id=None))
         return run.gates.get(place) is not gate
 
 

@@ -10,8 +10,9 @@ import msgspec
 from dcc_nodes.gateway.audit import blocks
 from dcc_nodes.gateway.audit.filters import Page
 from dcc_nodes.gateway.calls.own_tools import UNDO
-from dcc_nodes.gateway.record import own_trace_id, spans_of, timestamp
+from dcc_nodes.gateway.record import own_trace_id, spans_of
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 WRITTEN = (
     *("at", "call_id", "request_id", "via", "principal", "agent_id", "session_id", "dcc_type", "instance_id"),

@@ -12,8 +12,8 @@ from dcc_bus.errors import BusError
 from dcc_nodes.gateway.audit.blocks import Block, matching
 from dcc_nodes.gateway.audit.filters import Calendar, Filters, Page, Series
 from dcc_nodes.gateway.audit.planes import Part, Planes, Rows, below, smallest, total
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Json
+from dcc_nodes.timestamps import timestamp
 
 MAX_POINTS = 2000
 STEP_SECS = {"minute": 60, "hour": 3600, "day": 86400}

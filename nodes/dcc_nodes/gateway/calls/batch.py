@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 
-import msgspec
+from msgspec.structs import replace
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.calls import planning
@@ -105,18 +104,18 @@ async def _one_by_one(calls: Calls, request: BatchRequest, record: Record, calle
     for index, item in enumerate(request.calls):
         # The time that the caller will wait is for the whole batch.
         patience = caller.job_after_secs and max(caller.job_after_secs - (time.monotonic() - began), 0.1)
-        part = dataclasses.replace(
+        part = replace(
             caller,
             request_id=_part(record, index).request_id,
             agent_id=origin.agent_id,
             session_id=origin.session_id,
             job_after_secs=patience,
         )
-        own_meta = item.meta or msgspec.structs.replace(meta, request_id=None, idempotency_key=None)
+        own_meta = item.meta or replace(meta, request_id=None, idempotency_key=None)
         decides_the_rest = request.stop_on_error and index < len(request.calls) - 1
         if decides_the_rest:
-            own_meta = msgspec.structs.replace(own_meta, wait_for_terminal=True)
-        item = msgspec.structs.replace(item, meta=own_meta)
+            own_meta = replace(own_meta, wait_for_terminal=True)
+        item = replace(item, meta=own_meta)
         has_own_id = own_meta.request_id or own_meta.idempotency_key
         try:
             response = await calls.call(item, part, None if has_own_id else record.fingerprint)
@@ -136,8 +135,4 @@ async def _one_by_one(calls: Calls, request: BatchRequest, record: Record, calle
 
 
 def _part(record: Record, index: int) -> Record:
-    return (
-        record
-        if record.request_id is None
-        else msgspec.structs.replace(record, request_id=f"{record.request_id}#{index}")
-    )
+    return record if record.request_id is None else replace(record, request_id=f"{record.request_id}#{index}")

@@ -11,10 +11,11 @@ import msgspec
 from dcc_bus.errors import UNKNOWN, BusError
 from dcc_nodes.gateway.calls.dispatch import Dispatcher, stored_result
 from dcc_nodes.gateway.calls.queue import Call
-from dcc_nodes.gateway.record import Record, timestamp
+from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.gateway.workflows import RUN_PREFIX
+from dcc_nodes.timestamps import timestamp
 
 _FORGET = """UPDATE calls SET is_job = 0, result = NULL, result_bytes = 0 WHERE is_job AND completed_at <= ?1
     AND instr(json_extract(CAST(record AS TEXT), '$.target.instance_id'), ?2) = 1

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.access.policy import Policy
@@ -48,7 +49,7 @@ class Offers:
         """Return the output of the read-only tool behind a resource or prompt. It is a call like any other."""
         meta = CallMeta(timeout_secs=TOOL_TIMEOUT_SECS, wait_for_terminal=True)
         request = CallRequest(tool_slug=host.slug(tool), arguments=arguments, meta=meta)
-        response = await self._calls.call(request, dataclasses.replace(caller, request_id=None, job_after_secs=None))
+        response = await self._calls.call(request, replace(caller, request_id=None, job_after_secs=None))
         output = response["output"]
         if failed(output):
             kind = "not-found" if output.get("error") == "not_found" else "backend-error"

@@ -15,8 +15,8 @@ from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.audit.filters import Filters, Page
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.offers.listing import only
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, ResourceRequest
+from dcc_nodes.timestamps import timestamp
 from dcc_skills.model import Resource, Tool
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from dcc_bus.errors import BusError
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.offers.listing import only
 from dcc_nodes.gateway.offers.own_resources import EVENTS, JSON, OwnResources
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, ResourceRequest, Selector
 from dcc_nodes.host.methods import MAX_RESOURCE_BYTES
+from dcc_nodes.timestamps import timestamp
 from dcc_skills.model import URI_VARIABLE, Resource, Skill
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from msgspec import Meta, Struct
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.audit.filters import RANGE_SECS
 from dcc_nodes.gateway.offers.own_resources import EVENTS
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json, Name
 from dcc_nodes.gateway.services import finding
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host import findings
 from dcc_nodes.masking import MASK, redact
+from dcc_nodes.timestamps import timestamp
 
 MAX_TEXT_CHARS = 4000
 MAX_ENTRY_BYTES = 128 << 10

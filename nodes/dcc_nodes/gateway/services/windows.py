@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from dcc_bus.errors import BusError
 from dcc_capture.process import CaptureNode
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.record import timestamp
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.host.methods import paused_error
 from dcc_nodes.host.pump import UI_BUDGET_SECS
 from dcc_nodes.host.results import skill_error
+from dcc_nodes.timestamps import timestamp
 
 if TYPE_CHECKING:
     from dcc_nodes.gateway.gateway import Gateway
@@ -137,7 +138,7 @@ class Windows:
         for name, arguments in VIEWPORT_TOOLS.items():
             for tool in host.toolset.named(name) if host.toolset and caller else ():
                 if caller and tool.read_only and not gateway.policy.hides_tool(host, tool):
-                    quiet = dataclasses.replace(caller, on_progress=None)
+                    quiet = replace(caller, on_progress=None)
                     match await gateway.offers.run(host, tool.name, arguments, quiet):
                         case {"context": {"images": [{"data": bytes(data)}, *_]}}:
                             return "host_viewport", data
