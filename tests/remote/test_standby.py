@@ -1,4 +1,4 @@
-"""The recipe in docs/deployment.md: a standby takes over a dead gateway's address, with or without its disk."""
+"""The recipe in docs/standby.md: a standby takes over a dead gateway's address, with or without its disk."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""The port that plug-ins dial. Each connection is a host for as long as it lasts. docs/bridges.md has the messages."""
+"""The port that plug-ins dial. Each connection is a host for as long as it lasts. docs/plugins.md has the messages."""
 
 from __future__ import annotations
 
