@@ -35,7 +35,7 @@ def cron(expression, workflow="empty", **fields):
     return {"id": "s", "workflow": workflow, "trigger": trigger, **fields}
 
 
-def fires(folder, schedule, *lives, step=60):
+def fires(folder, schedule, *lives, step=60, lasts=None):
     """Tick by a clock of ours through each daemon's life, from a time in Berlin for some minutes."""
     write(folder, schedule, empty=EMPTY, waiting=WAITING)
     seen, runs = [], set()
@@ -53,6 +53,8 @@ def fires(folder, schedule, *lives, step=60):
             for new in {each.id for each in service.runs.journal.latest(100)} - runs:
                 runs.add(new)
                 seen.append(datetime.fromtimestamp(clock[0], BERLIN).strftime("%d %H:%M:%S %Z").replace(":00 ", " "))
+        if lasts is not None:
+            lasts.append((await scheduler.listing())["schedules"][0]["last"])
         await gateway.close()
         store.close()
 
@@ -80,6 +82,12 @@ def test_a_fire_missed_while_down_runs_only_if_it_is_under_a_minute_late(tmp_pat
     lives = [("01 08:59", 0), ("01 09:00:30", 0), ("01 09:00:40", 0), ("04 09:02", 0), ("05 08:59", 2), ("05 08:59", 2)]
     lives = [(f"2027-06-{start}", minutes) for start, minutes in lives]  # In the last, the clock has been set back.
     assert fires(tmp_path, cron("0 9 * * *"), *lives) == ["01 09:00:30 CEST", "05 09:00 CEST"]
+
+
+def test_a_missed_fire_is_listed(tmp_path):
+    lasts = []
+    assert fires(tmp_path, cron("0 9 * * *"), ("2027-06-01 08:59", 0), ("2027-06-01 09:05", 0), lasts=lasts) == []
+    assert lasts[0] is None and lasts[1]["at"].startswith("2027-06-01T07:00:00") and "Missed" in lasts[1]["error"]
 
 
 @pytest.mark.parametrize(("fields", "count"), [({}, 1), ({"max_concurrent": 0}, 4), ({"enabled": False}, 0)])

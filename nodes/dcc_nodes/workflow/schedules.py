@@ -122,6 +122,7 @@ class Scheduler:
         due, earliest = self._next[name], now - GRACE_SECS - schedule.jitter_secs
         if due is not None and due < earliest:
             log.warning("The schedule %s missed its fires from %s on. They are skipped.", name, timestamp(due))
+            self._last[name] = {"at": timestamp(due), "error": "Missed: the daemon was down, or the machine asleep."}
             due = self._next[name] = after(earliest)
         # The same jitter after a restart, or a fire could fall between the old draw and the new.
         if (
