@@ -70,7 +70,7 @@ class Router:
 
     def _on_readable(self) -> None:
         """Take one message at once. Whoever waits for it then runs before the socket is searched for more."""
-        if not self._drain_due:
+        if not self._drain_due and not self.socket.closed:
             self._drain_due = True
             self._take_one()
             self._loop.call_soon(self._drain)

@@ -45,7 +45,7 @@ class Tool:
     program: Literal["main", "file"] | None = None  # What starts a program that has to run in the host.
     served_by: str | None = None  # The gateway's service that answers in the host's place.
     method: str | None = None  # What a bridge calls in a plug-in, in place of a script.
-    guard: Literal["added", "own"] | None = None  # A pack's tool that must be allowed to overwrite: by whose argument.
+    guard: dict[str, Any] | None = None  # What the host checks before a pack's tool may overwrite anything.
     execution: Literal["sync", "async"] = "sync"
     affinity: Literal["main", "any"] = "main"
     timeout_hint_secs: float | None = None

@@ -7,9 +7,11 @@ reaches the disk or fails, when a link breaks and which end notices first, and w
 import asyncio
 import gc
 import random
+import threading
 import time
 from collections import Counter, deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,11 +24,16 @@ from dcc_nodes.gateway.hosts import instance, membership
 from dcc_nodes.gateway.node import GatewayNode
 from dcc_nodes.gateway.requests import Caller
 from dcc_nodes.gateway.store import Store
+from dcc_nodes.host import node
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.node import HostNode
 
 STEPS = 2500
-TOOLS = [{"name": "edit", "description": "Edit."}, {"name": "read", "description": "Read.", "read_only": True}]
+TOOLS = [
+    {"name": "edit", "description": "Edit."},
+    {"name": "read", "description": "Read.", "read_only": True},
+    {"name": "work", "description": "Work on a thread of its own.", "affinity": "any"},
+]
 
 
 class SteppedThread(ThreadPoolExecutor):
@@ -91,6 +98,8 @@ class SimulatedHost:
         self.alive, self.in_dialog = True, False
         facts = {"pid": self.pid, "tools": TOOLS, "undo": True, "job_recovery": "requeue"}
         self.node = HostNode(Application(), self, facts, lambda *arguments: SimulatedLink(world, *arguments))
+        self.node.has_window = self.pid % 2 == 0
+        self.workers = []
 
     def announcement(self):
         return {}
@@ -107,10 +116,10 @@ class SimulatedHost:
 
     def run(self, call):
         arguments = call["arguments"]
-        if call["tool"] == "edit":
+        if call["tool"] != "read":
             self.world.applied[arguments["name"]] += 1
         for _ in range(arguments["steps"]):
-            if self.world.random.random() < 0.5:  # As `check_cancelled` does, in the middle of a step.
+            if call["tool"] != "work" and self.world.random.random() < 0.5:  # As `check_cancelled` does, mid-step.
                 self.node.read()
             yield
         return {"output": {"name": arguments["name"]}}
@@ -171,6 +180,10 @@ class World:
     def process_start(self, pid):
         return 1.0 if self.hosts[pid - 1000].alive else None
 
+    def new_thread(self, target, args, **_):
+        [host] = [host for host in self.hosts if host.node is target.__self__]
+        return SimpleNamespace(start=lambda: host.workers.append(lambda: target(*args)))
+
     def ask(self, name, method, params):
         async def attempt():
             caller = Caller("rest", self.random.randrange(4), interrupts=self.random.random() < 0.5)
@@ -192,7 +205,7 @@ class World:
         name, pick = f"request-{len(self.requests)}", self.random.choice
         meta = {"timeout_secs": pick([0.05, 0.5, 5, 5]), "dcc.async": self.random.random() < 0.25}
         meta |= {"request_id": name} if self.random.random() < 0.7 else {}
-        slug = f"python.{pick(self.hosts[-3:]).node.instance_id[:8]}.{pick(['edit', 'edit', 'read'])}"
+        slug = f"python.{pick(self.hosts[-3:]).node.instance_id[:8]}.{pick(['edit', 'edit', 'read', 'work'])}"
         call = {"tool_slug": slug, "arguments": {"name": name, "steps": pick([0, 0, 3])}}
         self.requests[name] = pick([call, call, call, {"calls": [call], "atomic": True}]) | {"meta": meta}
         self.send(name)
@@ -233,6 +246,8 @@ class World:
         host = self.random.choice([host for host in self.hosts if host.alive])
         if self.random.random() < (0.05 if host.in_dialog else 0.01):
             host.in_dialog = not host.in_dialog
+        if host.workers and self.random.random() < 0.1:
+            host.workers.pop(self.random.randrange(len(host.workers)))()
         host.node.read() if host.in_dialog else host.node.turn()
 
     def run_threads(self):
@@ -261,6 +276,8 @@ class World:
 
     def kill_host(self):
         host = self.random.choice([host for host in self.hosts if host.alive])
+        for begun in host.workers:  # Their replies never leave.
+            begun()
         host.alive = False
         self.break_link(host.node.link.connection)
         self.hosts.append(SimulatedHost(self))
@@ -304,6 +321,7 @@ def test_the_promises_hold_under_faults(seed, tmp_path, monkeypatch):
         monkeypatch.setattr(time, clock, lambda: world.now)
     for module in (instance, membership):
         monkeypatch.setattr(module, "process_start", world.process_start)
+    monkeypatch.setattr(node, "threading", SimpleNamespace(Thread=world.new_thread, get_ident=threading.get_ident))
     world.daemon = SimulatedDaemon(world)
     for _ in range(2):
         world.hosts.append(SimulatedHost(world))
@@ -322,7 +340,7 @@ def test_the_promises_hold_under_faults(seed, tmp_path, monkeypatch):
         for outcome in attempts:
             if isinstance(outcome, dict):
                 assert outcome == {"name": name}, "A reply reached the wrong caller"
-        if request.get("calls", [request])[0]["tool_slug"].endswith("edit"):
+        if not request.get("calls", [request])[0]["tool_slug"].endswith("read"):
             if any(isinstance(outcome, dict) or outcome is True for outcome in attempts):
                 assert world.applied[name], f"{name} was reported to have run"
             if all(outcome is False for outcome in attempts):

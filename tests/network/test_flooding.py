@@ -1,5 +1,6 @@
 """What another machine can make a gateway hold."""
 
+import asyncio
 import socket
 import sys
 from contextlib import nullcontext
@@ -8,6 +9,9 @@ from types import SimpleNamespace
 import pytest
 import zmq
 
+from dcc_bus import home
+from dcc_bus.errors import BusError
+from dcc_bus.server import BrokerServer
 from harness import BIN, Host, Stack, free_port, wait_for
 from network.support import RawNode, keys_of, output_of
 
@@ -49,3 +53,21 @@ def test_a_flood_costs_the_links_and_hosts_come_back(gateway, stack):
     assert "drops the links of enrolled machines" in log.read_text()
     host = Host(gateway, process, row)
     wait_for(lambda: host.post("probe__echo", {"text": "a"})[0] == 200, "the host's return")
+
+
+def test_a_port_that_is_still_taken_is_tried_again_without_a_fault(tmp_path, caplog):
+    async def reopen():
+        bus = BrokerServer(print)
+        with socket.create_server(("127.0.0.1", 0)) as holder:
+            address = f"127.0.0.1:{holder.getsockname()[1]}"
+            with pytest.raises(BusError, match="Cannot listen"):
+                bus.bind_enrolled(address)
+            bus.close_enrolled()
+            await asyncio.sleep(0)
+        bus.bind_enrolled(address)
+        await asyncio.sleep(0)
+        bus.close()
+
+    with home.using(tmp_path):
+        asyncio.run(reopen())
+    assert caplog.text == ""

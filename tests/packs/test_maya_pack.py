@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness import ROOT
+from remote.support import Guest
 
 SHA256 = "781b2165531b733d5ed3a18b800e8bd959479813106e42beab208a0e29576d22"
 HOST = """
@@ -36,6 +37,14 @@ def test_every_script_imports(maya):
     failed = {script: error for script, error in errors.items() if error}
     assert len(errors) == 211
     assert failed == {}
+
+
+def test_no_exporter_counts_as_read_only(maya, tmp_path):
+    guest = Guest(maya.stack, "reader", read_only=True)
+    shots = [f"maya_shot_export__export_{what}" for what in ("camera", "shot_alembic", "shot_fbx")]
+    for tool in ("maya_animation__export_animation_curves", *shots):
+        ask = {"tool_slug": maya.slug(tool), "arguments": {"file_path": str(tmp_path / "new")}}
+        assert guest.request("POST", "/v1/call", ask)[0] == 403, tool
 
 
 def test_execute_mel_checks_its_code_and_captures_what_is_printed(maya):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import Caller, Stack
+from remote.support import Guest
 
 RECIPES = "\ufeff# Rigs\r\n\r\n## mirror\r\n\r\n```python\r\n## left to right\r\n```\r\n\r\n## bind\r\n\r\nSkin it.\r\n"
 TOOLS = """
@@ -17,8 +18,8 @@ tools:
 
 def write_skill(root, name):
     files = {
-        "SKILL.md": f"---\nname: {name}\ndescription: Rigs.\nmetadata:\n  dcc-mcp:\n"
-        "    {tools: tools.yaml, recipes: RECIPES.md}\n---\n",
+        "SKILL.md": f"---\nname: {name}\ndescription: Recipes for rigs.\nmetadata:\n  dcc-mcp:\n"
+        "    {tools: tools.yaml, recipes: RECIPES.md}\n---\n## Usage\n",
         "tools.yaml": TOOLS,
         "scripts/run.py": "def main(of: str = ''):\n    return len(of)\n",
         "RECIPES.md": RECIPES,
@@ -57,6 +58,13 @@ def test_documents_and_recipes_are_read_without_loading_their_skill(host):
     for path in ("notes.txt", "../secret-kit/RECIPES.md"):
         assert "no document" in agent.refusal("skill_refs__read", skill="rig-kit", path=path)
     assert "no skill" in agent.refusal("skill_refs__read", skill="secret-kit", path="RECIPES.md")
+
+
+def test_a_token_reads_the_documents_of_its_own_applications_alone(host):
+    ask = {"tool_slug": host.slug("skill_refs__read"), "arguments": {"skill": "rig-kit", "path": "RECIPES.md"}}
+    assert "Skin it" in str(Guest(host.stack, "reader", read_only=True).ok("POST", "/v1/call", ask))
+    status, answer = Guest(host.stack, "other", dcc_types=["maya"]).request("POST", "/v1/call", ask)
+    assert status == 404 and "Skin it" not in str(answer)
 
 
 def test_reloading_is_a_tool_too(host):

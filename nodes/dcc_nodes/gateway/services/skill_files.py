@@ -47,7 +47,7 @@ class Service:
             return skill_success(f"Read {path}.", skill=skill, path=path, content=text)
         recipes: dict[str, str] = {}
         for row in files.values():
-            if row["description"].startswith("Recipes"):  # The files that `recipes` names in the front matter.
+            if row["description"] == f"Recipes, of the skill {skill}.":  # Those that its front matter names.
                 recipes = _sections(await self._read(row["uri"], caller)) | recipes
         if tool == "recipes__list":
             return skill_success(f"{len(recipes)} recipes.", skill=skill, anchors=list(recipes))

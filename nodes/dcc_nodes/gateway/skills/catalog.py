@@ -15,7 +15,7 @@ import msgspec
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.calls.own_tools import OWN_SKILL
-from dcc_nodes.host.pack_guard import guarded
+from dcc_nodes.gateway.skills.pack_permissions import guarded
 from dcc_skills.discovery import MAX_EARLIER_VERSIONS
 from dcc_skills.manifest import declared_skill, read_skill
 from dcc_skills.model import Problem, Requirement, Skill, SkillError, Tool

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import bpy
@@ -13,7 +12,7 @@ from ._export import export, usual_losses
 @tool
 def main(path: str, animation: bool = True, **choice: Any) -> dict[str, Any]:
     options = {
-        "export_format": "GLB" if Path(path).suffix.lower() == ".glb" else "GLTF_SEPARATE",
+        "export_format": "GLB" if path.lower().endswith(".glb") else "GLTF_SEPARATE",
         "use_selection": True,
         "use_active_scene": True,
         "export_apply": True,
