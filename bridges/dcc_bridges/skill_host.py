@@ -18,11 +18,12 @@ from dcc_bus.errors import BusError
 
 START_TIMEOUT_SECS = 180  # Blender's first import reads most of a gigabyte.
 
-# Comes first in both processes, so that they end even if this one is killed.
+# Comes first in both processes, so that they end and clear up even if this one is killed.
 _FOLLOW = """\
-import os, psutil, threading
+import os, psutil, shutil, threading
 def follow(parent=psutil.Process({pid})):
     parent.wait()
+    shutil.rmtree({folder!a}, ignore_errors=True)
     os._exit(1)
 threading.Thread(target=follow, daemon=True).start()
 """
@@ -50,22 +51,28 @@ class SkillHost:
 
 
 @contextmanager
-def running(paths: Iterable[str | os.PathLike[str]], app: str, output: IO[bytes] | None = None) -> Iterator[SkillHost]:
+def running(
+    paths: Iterable[str | os.PathLike[str]], app: str, output: IO[bytes] | None = None, scratch: str | None = None
+) -> Iterator[SkillHost]:
     """Raise `BusError` if a path is no folder, or a skill cannot be read whole.
 
     Without `output` the processes print where this one does, so pytest shows that with a failure.
+    `scratch` is a temporary folder of the caller's to work in. It is removed if this process is killed.
     """
     roots = [os.path.abspath(path) for path in paths]
     for root in roots:
         if not os.path.isdir(root):
             raise BusError("not-found", f"The skill path {root} is not a folder.")
     with ExitStack() as cleanup:
-        home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dcc-", ignore_cleanup_errors=True)))
+        folder = scratch or cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="dcc-", ignore_cleanup_errors=True)
+        )
+        home, follow = Path(folder), _FOLLOW.format(pid=os.getpid(), folder=folder)
         env = {name: value for name, value in os.environ.items() if not name.startswith("DCC_MCP_")}
         env |= {"DCC_MCP_HOME": str(home), "DCC_MCP_GATEWAY_PORT": "0", "DCC_MCP_DISABLE_DEFAULT_SKILL_PATHS": "1"}
 
         def start(what: str, code: str, arguments: list[str], probe: Callable[[], Any]) -> Any:
-            command = [sys.executable, "-P", "-c", _FOLLOW.format(pid=os.getpid()) + code, *arguments]
+            command = [sys.executable, "-P", "-c", follow + code, *arguments]
             process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
             cleanup.callback(_end, process)
             return _wait_for(what, process, probe)

@@ -39,5 +39,6 @@ class Record:
     @classmethod
     def _record_in(cls, annotation: str) -> type[Record] | None:
         """The record that a field holds, or holds a list of. Python 3.7 cannot evaluate these annotations."""
-        named = (getattr(sys.modules[cls.__module__], word, None) for word in re.findall(r"\w+", annotation))
+        modules = [sys.modules.get(base.__module__) for base in cls.__mro__]  # A subclass may be an adapter's.
+        named = (getattr(module, word, None) for word in re.findall(r"\w+", annotation) for module in modules)
         return next((each for each in named if isinstance(each, type) and issubclass(each, Record)), None)

@@ -111,7 +111,7 @@ def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:
 
 def redact(known_secret: str, as_json: bytes, path: str) -> tuple[bytes, list[str]]:
     """Return the JSON with its secrets masked, and the path of each."""
-    if known_secret.encode() not in as_json and not _is_suspect(as_json):
+    if known_secret.encode() not in as_json and not is_suspect(as_json):
         return as_json, []
     paths: list[str] = []
 
@@ -144,13 +144,13 @@ def _cut(ending: str, text: str) -> str:
     return msgspec.json.encode({"truncated": text[: MAX_STORED_ARGUMENT_CHARS // 2 - 10] + ending}).decode()
 
 
-def _is_suspect(as_json: bytes) -> bool:
+def is_suspect(as_json: bytes) -> bool:
     """Without its numbers, a mesh is next to nothing to search."""
     return _SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
 
 
 def _holds_secret(as_json: bytes, arguments: Any) -> bool:
-    pending = [arguments] if _is_suspect(as_json) else []
+    pending = [arguments] if is_suspect(as_json) else []
     for value in pending:
         if isinstance(value, dict | list | tuple):
             for _, item, is_secret in entries_of(value):

@@ -57,6 +57,19 @@ def test_nested_records_come_back_from_their_dictionaries():
         assert type(record).from_dict(record.to_dict()) == record
 
 
+def test_an_adapters_subclass_still_reads_its_nested_records():
+    own = type("Prompt", (core.PromptDefinition,), {"__module__": "a_script_that_is_not_imported"})
+    read = own.from_dict({"name": "light", "description": "", "arguments": [{"name": "mood", "description": ""}]})
+    assert read.arguments == [core.PromptArgument("mood", "")]
+
+
+def test_a_steps_policy_has_the_public_types():
+    spec = core.WorkflowSpec("{name: n, steps: [{id: a, tool: t, timeout_secs: 9, retry: {max_attempts: 3}}]}")
+    policy = spec.steps[0].policy
+    assert policy == core.StepPolicy(9, policy.retry)
+    assert isinstance(policy.retry, core.RetryPolicy) and policy.retry.max_attempts == 3
+
+
 def test_ui_requests_fit_the_ui_control_tools():
     tools = yaml.safe_load(Path(core.get_bundled_skills_dir(), "ui-control", "tools.yaml").read_text())["tools"]
     check = {tool["name"]: core.ToolValidator(tool["input_schema"]).validate for tool in tools}

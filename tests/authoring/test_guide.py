@@ -80,7 +80,7 @@ def test_the_agent_skill_s_commands_work_in_blender_and_its_review_gets_the_stat
     assert {"total_calls", "top_errors", "top_tools", "latency_ms", "stats_coverage"} <= stats.keys()
 
 
-def test_a_killed_test_run_leaves_no_daemon_or_host(tmp_path):
+def test_a_killed_test_run_leaves_no_daemon_host_or_folder(tmp_path):
     code = "from dcc_bridges.skill_host import running\nwith running([], 'python'): print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as run:
@@ -89,3 +89,4 @@ def test_a_killed_test_run_leaves_no_daemon_or_host(tmp_path):
         run.kill()
     assert len(children) == 2
     wait_for(lambda: all(is_gone(child.pid) for child in children))
+    assert list(tmp_path.iterdir()) == []

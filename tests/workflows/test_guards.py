@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dcc_nodes.workflow import hiding
 from harness import is_gone, wait_for
 from workflows.support import Ledger, decide, finish, foreach, gate, new_stack, resume, settled, start
 
@@ -75,25 +76,46 @@ def test_templates_cannot_multiply_a_value_without_bound(studio, ledger, params)
     assert state["error"]["kind"] == "too-large" and ledger.lines() == []
 
 
-def test_an_ended_run_leaves_no_secret_in_the_state_file_and_is_given_it_again(studio, ledger):
-    def is_on_disk():
-        return any(b"hunter2-" in file.read_bytes() for file in (studio.home / "daemon").glob("state.db*"))
+def is_on_disk(studio):
+    return any(b"hunter2-" in file.read_bytes() for file in (studio.home / "daemon").glob("state.db*"))
 
+
+def test_a_returned_secret_reaches_later_steps_and_nobody_else(studio, ledger):
+    code = "result = {'token': 'hunter' + '2-given', 'token_count': 1, 'shot': 'sh010'}"
+    login, token = {"id": "login", "tool": "execute_python", "args": {"code": code}}, "{{steps.login.output.token}}"
+    state = finish(studio, login, ledger.step("a", token), gate(prompt=token), ledger.step("b", token))
+    run = state["workflow_id"]
+    assert state["outputs"]["login"] == {"token": "***", "token_count": 1, "shot": "sh010"}
+    assert "hunter2" not in f"{state} {studio.get('/v1/debug/calls')}" and is_on_disk(studio)
+    assert "hunter2" not in str(decide(studio, run, "ask", approved=False)) and not is_on_disk(studio)
+    resume(studio, run)
+    assert "force_steps: login" in decide(studio, run, "ask")["error"]["message"]
+    resume(studio, run, "login")
+    assert decide(studio, run, "ask")["status"] == "completed" and not is_on_disk(studio)
+    assert ledger.lines() == ["hunter2-given"] * 2
+
+
+def test_every_secret_of_a_long_list_is_hidden():
+    users = [{"user": number, "password": f"hunter2-{number:04}"} for number in range(3 * hiding.MAX_FOLLOWED)]
+    assert hiding.hidden(users, ()) == [each | {"password": "***"} for each in users]
+
+
+def test_an_ended_run_leaves_no_secret_in_the_state_file_and_is_given_it_again(studio, ledger):
     step = ledger.step("a", file=f"{ledger.path}{{{{inputs.password}}}}")
     inputs = {"password": "hunter2-" * 2000, "shot": "010"}
     run = finish(studio, gate(), step, inputs=inputs)["workflow_id"]
-    assert is_on_disk()
-    assert decide(studio, run, "ask", approved=False)["status"] == "failed" and not is_on_disk()
+    assert is_on_disk(studio)
+    assert decide(studio, run, "ask", approved=False)["status"] == "failed" and not is_on_disk(studio)
     for given, complaint in [({}, "--inputs-file: password"), (inputs | {"shot": "020"}, "Only secrets")]:
         status, body = studio.post(f"/v1/workflows/{run}/resume", {"inputs": given})
         assert status == 400 and complaint in body["error"]["message"]
     assert studio.host.call("workflows_resume", workflow_id=run, inputs=inputs)["resumed"]
     assert studio.request("DELETE", f"/v1/workflows/{run}")[1]["cancelled"]
-    wait_for(lambda: not is_on_disk())
+    wait_for(lambda: not is_on_disk(studio))
     (studio.folder / "secrets.yaml").write_text("password: hunter2-new")
     assert studio.cli("workflow", "resume", run, "--inputs-file", "secrets.yaml").returncode == 3
     assert waiting(settled(studio, run)) == ["ask"]
-    assert decide(studio, run, "ask")["status"] == "completed" and not is_on_disk()
+    assert decide(studio, run, "ask")["status"] == "completed" and not is_on_disk(studio)
     assert Path(f"{ledger.path}hunter2-new").read_text() == "a\n"
 
 

@@ -147,7 +147,8 @@ def test_secret_inputs_stay_out_of_the_audit(studio, ledger):
         {"id": "c", "tool": "place", "args": {"count": "{{inputs.login.password}}"}},
         inputs={"login": {"password": secret}},
     )
-    assert state["approvals"][0]["prompt"] == "Use ***?" and "ter2" in state["outputs"]["b"]["context"]["text"]
+    assert state["approvals"][0]["prompt"] == "Use ***?" and "ter2" not in str(state)
+    assert state["outputs"]["b"]["context"]["text"] == 'log in with {"password":"***"}'
     assert decide(studio, state["workflow_id"], "ask")["status"] == "failed"
     audit = json.dumps(studio.get("/v1/debug/calls?limit=8"))
     assert "log in with" in audit and "workflows_run" in audit and "ter2" not in audit

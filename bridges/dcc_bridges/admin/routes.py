@@ -111,12 +111,7 @@ class Admin:
     async def change(self, request: HttpRequest, name: str, given: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """Do `work` if policy allows an edit, and audit it as `admin__<name>` with `given`, masked, as arguments."""
         tool, caller = Tool(f"admin__{name}", name, "admin", ""), caller_of(request, "admin")
-
-        def checked(_: object) -> Awaitable[Json]:
-            self.gateway.policy.check_own_tool(tool, caller.grant)
-            return work()
-
-        return await self.gateway.calls.perform(tool, given, caller, checked)
+        return await self.gateway.calls.perform(tool, given, caller, lambda _: work(), check_policy=True)
 
     async def _serve(self, place: str, request: HttpRequest) -> web.StreamResponse:
         module, _, name = f"{__package__}.{place}".partition(":")

@@ -37,8 +37,9 @@ def scratch_blender() -> Iterator[GatewayClient]:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dcc-demo-"))
             _isolate(folder)
             log = Path(folder, "output.log")
+            log_file = cleanup.enter_context(log.open("ab"))
             try:
-                host = cleanup.enter_context(skill_host.running([], "blender", cleanup.enter_context(log.open("ab"))))
+                host = cleanup.enter_context(skill_host.running([], "blender", log_file, folder))
             except BusError as error:
                 output = log.read_text(encoding="utf-8", errors="replace")
                 if error.details.get("process") == "blender host":

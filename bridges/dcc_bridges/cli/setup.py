@@ -90,11 +90,13 @@ def install(
     """
     dcc, plan = dccs.canonical(dcc_type), Plan()
     adapter, pack_step = {"name": ADAPTER, "version": __version__}, None
+    reading: list[Json] = []
     if catalog:
         from dcc_bridges.setup import adapter_catalog
 
         offer = adapter_catalog.choose(catalog, dcc)
         adapter, pack_step = adapter_catalog.described(offer), adapter_catalog.step(offer, dcc)
+        reading = adapter_catalog.instructions(offer)
     if version not in (None, adapter["version"]):
         raise BusError("invalid-params", f"--version can only be {adapter['version']}, that of {adapter['name']}.")
     policy = _policy(dcc, adapter)
@@ -110,15 +112,35 @@ def install(
     if dcc not in dccs.DCCS:
         code = f"import sys; sys.path.append({str(hosts_dir())!r}); import dcc_mcp_hook; dcc_mcp_hook.attach({dcc!r})"
         advice = f"Have it run this when it starts: {code}"
-    commands = [["doctor"], ["wait-ready", "--dcc-type", dcc], ["list"], ["search", "scene", "--dcc-type", dcc]]
-    next_steps = [{"name": words[0], "command": ["dcc-mcp-cli", *words]} for words in commands]
     answer = {
         "dcc_type": dcc,
         "adapter": adapter,
         "install_policy": policy,
-        "next_steps": [{"name": "start-host", "description": advice}, *next_steps],
+        "next_steps": [*reading, *_next_steps(dcc, advice)],
     }
     _conclude(ctx.obj, plan, hosts, answer, advice, wanted=execute, yes=yes)
+
+
+def _next_steps(dcc: str, how_to_start: str) -> list[Json]:
+    """Each `command` runs as it is given, so a step that needs a choice is only described."""
+
+    def command(*words: str, name: str = "") -> Json:
+        return {"name": name or words[0], "command": ["dcc-mcp-cli", *words]}
+
+    choose = (
+        "If a package would help, read `dcc-mcp-cli marketplace inspect NAME` and ask the user. "
+        f"Then run `dcc-mcp-cli marketplace install NAME --dcc {dcc}`."
+    )
+    return [
+        {"name": "start-host", "description": how_to_start},
+        command("doctor"),
+        command("wait-ready", "--dcc-type", dcc),
+        command("list"),
+        command("search", "scene", "--dcc-type", dcc),
+        command("marketplace", "search", "--dcc", dcc, name="search-skills"),
+        {"name": "install-skills", "description": choose},
+        command("reload-skills", "--dcc-type", dcc),
+    ]
 
 
 def _named_hosts(plan: Plan, dcc: str, python: Path | None, dcc_path: Path | None) -> list[Installation]:

@@ -9,6 +9,7 @@ from dcc_bridges.setup import dccs
 from dcc_bridges.setup.checkup import Finding
 from dcc_bridges.setup.steps import Step
 from dcc_bus.errors import BusError
+from dcc_bus.urls import masked
 from dcc_skills import packs
 from dcc_skills.marketplace import installer, pack_install, sources
 from dcc_skills.marketplace.sources import Market, Offer
@@ -28,6 +29,13 @@ def adapters(path: Path) -> dict[str, Offer]:
 
 def described(offer: Offer) -> dict[str, Any]:
     return {"name": offer.entry.name, "version": offer.entry.version}
+
+
+def instructions(offer: Offer) -> list[dict[str, Any]]:
+    """A step for a plan's `next_steps`, if the catalog gives the adapter a runbook."""
+    how = offer.entry.written.get("install") or offer.entry.written.get("source")
+    url = how.get("instructions_url") if isinstance(how, dict) else None
+    return [{"name": "read-install-instructions", "url": masked(url)}] if url and isinstance(url, str) else []
 
 
 def choose(path: Path, dcc: str) -> Offer:

@@ -62,6 +62,8 @@ async def serve(address: SplitResult, options: Options, host_lives: Callable[[],
             if time.monotonic() > deadline:
                 raise
             await asyncio.sleep(0.05)
+    else:
+        return  # Joining now would start a daemon for nobody.
     dcc = dcc_name(options.dcc)
     facts = host_facts(dcc, options.display_name, None) | own_process()
     facts.update(dcc=dcc, pid=options.watch_pid, adapter_version=options.adapter_version)

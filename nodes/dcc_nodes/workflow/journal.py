@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shutil
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -16,9 +17,10 @@ from msgspec import Struct
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.access.grants import OWNER, Grant
-from dcc_nodes.gateway.record import Origin
+from dcc_nodes.gateway.record import Origin, Record
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
+from dcc_nodes.workflow.hiding import hidden
 
 KEEP_RUNS_SECS = 7 * 86400
 MAX_ENDED_RUNS = 1000
@@ -92,6 +94,7 @@ class Entry(Struct, omit_defaults=True):
     file_refs: list[Any] | None = None
     items_digest: bytes = b""  # Of a foreach, whose turns are known by their numbers alone.
     holder: tuple[str, str] | None = None  # Under an idempotency key: the run and step that have taken it.
+    erased: bool = False  # Its output has lost a secret.
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -116,13 +119,19 @@ class Journal:
     def latest(self, count: int) -> list[RunRecord]:
         return self._runs("ORDER BY coalesce(completed_at, 1e18) DESC LIMIT ?", count)
 
-    def save(self, run: RunRecord) -> Awaitable[int]:
-        """Secret inputs are kept only while the next daemon would need them to carry on by itself."""
+    def save(self, run: RunRecord, secrets: tuple[str, ...] = ()) -> Awaitable[int]:
+        """Secrets are kept only while the next daemon would need them to carry on by itself."""
         statement = """INSERT INTO workflow_runs VALUES (?1, ?2, ?3)
             ON CONFLICT (id) DO UPDATE SET completed_at = ?2, record = ?3"""
         if run.completed_at is not None and (masked := masked_inputs(run.inputs)) != run.inputs:
             run = msgspec.structs.replace(run, inputs=masked, secrets_erased=True)
-        return self._store.write(statement, (run.id, run.completed_at, _encode(run)))
+        row = run.id, run.completed_at, _encode(run)
+
+        def save_and_erase(writer: sqlite3.Connection) -> int:
+            _erase(writer, run, secrets)
+            return writer.execute(statement, row).rowcount
+
+        return self._store.transact(save_and_erase) if secrets else self._store.write(statement, row)
 
     async def drop_old_copies(self) -> None:
         """The write-ahead log has each version of a row."""
@@ -156,6 +165,18 @@ class Journal:
         return [
             _decode_run(row[0]) for row in self._store.select(f"SELECT record FROM workflow_runs {clause}", *values)
         ]
+
+
+def _erase(writer: sqlite3.Connection, run: RunRecord, secrets: tuple[str, ...]) -> None:
+    """From the entries of a run that has ended, and from the results that the gateway keeps for its request ids."""
+    for (row,) in writer.execute("SELECT rowid FROM workflow_entries WHERE scope = ?", (run.id,)).fetchall():
+        (stored,) = writer.execute("SELECT entry FROM workflow_entries WHERE rowid = ?", (row,)).fetchone()
+        entry = _decode_entry(stored)
+        output, entry.error = hidden(entry.output, secrets), hidden(entry.error, secrets)
+        entry.output, entry.erased = output, entry.erased or _encode(output) != _encode(entry.output)
+        writer.execute("UPDATE workflow_entries SET entry = ? WHERE rowid = ?", (_encode(entry), row))
+    key = Record("", run.origin, 0, [], request_id=run.id).key
+    writer.execute("UPDATE calls SET result = NULL, result_bytes = 0 WHERE key > ?1 || '/' AND key < ?1 || '0'", (key,))
 
 
 async def patiently(write: Callable[[], Awaitable[int]]) -> None:

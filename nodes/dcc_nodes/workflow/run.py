@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from dcc_nodes import masking
 from dcc_nodes.gateway.requests import Json, Selector
 from dcc_nodes.gateway.workflows import ApproveRequest
 from dcc_nodes.timestamps import timestamp
-from dcc_nodes.workflow import expressions, files
+from dcc_nodes.workflow import expressions, files, hiding
 from dcc_nodes.workflow.journal import Entry, Journal, RunRecord, patiently
 from dcc_nodes.workflow.spec import Step, WorkflowSpec, walk
 from dcc_nodes.workflow.tool_step import OUTCOME_UNKNOWN, ToolStep
@@ -57,7 +58,9 @@ class Run:
         spec: WorkflowSpec,
     ) -> None:
         self.gateway, self.journal, self.key_locks, self.record, self.spec = gateway, journal, key_locks, record, spec
-        self.secrets = masking.secrets_in(record.inputs)
+        self.secrets = self._given_secrets = masking.secrets_in(record.inputs)
+        self._returned_secrets: deque[str] = deque(maxlen=hiding.MAX_FOLLOWED)
+        self._erased: list[str] = []  # The steps whose outputs lost a secret when the run last ended.
         self.gates: dict[str, Gate] = {}
         self.calling: set[ToolStep] = set()
         self.has_ended = self._is_ending = False
@@ -80,7 +83,7 @@ class Run:
         status = "cancelled" if record.status == "cancelled" else _status(self._error)
         ended = msgspec.structs.replace(record, status=status, error=self._error, completed_at=time.time())
         self._is_ending = True
-        await patiently(lambda: self.journal.save(ended))
+        await patiently(lambda: self._save_ended(ended))
         if self.secrets:
             await self.journal.drop_old_copies()
         self.record, self.has_ended = ended, True
@@ -93,7 +96,7 @@ class Run:
         record, error = self.record, BusError("cancelled", "The run was cancelled.").to_dict()
         self._error = self._error or error
         record.status, record.error, record.completed_at = "cancelled", self._error, time.time()
-        saving = self.journal.save(record)
+        saving = self._save_ended(record)
         for each in list(self.calling):
             each.cancel()
         self._changed()
@@ -153,6 +156,18 @@ class Run:
             {"step_id": place, "prompt": gate.prompt, "expires_at": timestamp(gate.expires_at)}
             for place, gate in self.gates.items()
         ]
+
+    def filled(self, template: Any, root: Json) -> Any:
+        """A mask must not reach a tool in a secret's place."""
+        value = expressions.render(template, root)
+        if self._erased and repr(value).count(masking.MASK) > repr(template).count(masking.MASK):
+            cure = f"Resume with the step that returns it in force_steps: {' or '.join(self._erased):.500}."
+            raise BusError("invalid-params", f"It needs a secret that was erased when the run ended. {cure}")
+        return value
+
+    def _save_ended(self, record: RunRecord) -> Awaitable[int]:
+        self.gateway.dispatcher.save_outcomes()  # Or the last step's result would be written after the erasing.
+        return self.journal.save(record, self.secrets)
 
     def _changed(self) -> None:
         self._change.set()
@@ -214,6 +229,11 @@ class Run:
         elif not entry.done:
             await ToolStep(self, step, place, entry, root).perform()
             self._unwritten[place] = entry
+        if entry.erased:
+            self._erased.append(place)
+        if found := hiding.returned(entry.output):
+            self._returned_secrets += (each for each in reversed(found) if each not in self.secrets)
+            self.secrets = hiding.longest_first(*self._given_secrets, *self._returned_secrets)
         if entry.file_refs is None and self.spec.reads(step, "file_refs"):
             await self._write({})
             host = self.gateway.registry.get(entry.instance_id)

@@ -20,6 +20,7 @@ from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.workflows import RUN_PREFIX
 from dcc_nodes.timestamps import timestamp
 from dcc_nodes.workflow import expressions
+from dcc_nodes.workflow.hiding import hidden
 from dcc_nodes.workflow.journal import Journal, RunRecord, masked_inputs
 from dcc_nodes.workflow.reading import SpecError
 from dcc_nodes.workflow.run import Run
@@ -142,7 +143,8 @@ class Runs:
         status = self.summary(record) | {"steps": dict(record.steps), "approvals": run.approvals() if run else []}
         if include_outputs:  # A step inside a loop has no entry under its bare id.
             entries = {name: run.entry(name) if run else self.journal.entry(record.id, name) for name in record.steps}
-            status["outputs"] = {name: entry.output for name, entry in entries.items() if entry and entry.done}
+            done = {name: entry.output for name, entry in entries.items() if entry and entry.done}
+            status["outputs"] = {name: hidden(output, run.secrets if run else ()) for name, output in done.items()}
             status["file_refs"] = {name: each.file_refs for name, each in entries.items() if each and each.file_refs}
         return status
 

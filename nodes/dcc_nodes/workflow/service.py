@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -97,20 +96,19 @@ class Service:
             home = await self._home(request, caller)
             return self.runs.status(await self._start(request, record, caller, home, run_id, schedule_id), caller)
 
-        return await self._audited("workflows_run", request, caller, start)
+        return await self._gateway.calls.perform(_tool("run"), request, caller, start, check_policy=True)
 
     async def resume_workflow(self, request: workflows.ResumeRequest, caller: Caller) -> Json:
         async def resume(_: Record) -> Json:
             resumed = await self._resume(request, caller, await self._home(request, caller))
             return self.runs.status(request.workflow_id, caller) | resumed
 
-        return await self._audited("workflows_resume", request, caller, resume)
+        return await self._gateway.calls.perform(_tool("resume"), request, caller, resume, check_policy=True)
 
     async def cancel_workflow(self, request: workflows.CancelRequest, caller: Caller) -> Json:
         """Stopping a run is allowed wherever it can be seen, whatever the policy has become since it began."""
-        tool = Tool("workflow__workflows_cancel", "", "workflow", "")
         return await self._gateway.calls.perform(
-            tool, request, caller, lambda _: self.runs.cancel(request.workflow_id, caller)
+            _tool("cancel"), request, caller, lambda _: self.runs.cancel(request.workflow_id, caller)
         )
 
     async def approve_workflow(self, request: workflows.ApproveRequest, caller: Caller) -> Json:
@@ -139,17 +137,6 @@ class Service:
 
     async def list_schedules(self, request: workflows.ListRequest, caller: Caller) -> Json:
         return await self.scheduler.listing()
-
-    def _audited(
-        self, name: str, request: Any, caller: Caller, work: Callable[[Record], Awaitable[Json]]
-    ) -> Awaitable[Json]:
-        tool = Tool(f"workflow__{name}", name, "workflow", "")
-
-        def checked(record: Record) -> Awaitable[Json]:
-            self._gateway.policy.check_own_tool(tool, caller.grant)
-            return work(record)
-
-        return self._gateway.calls.perform(tool, request, caller, checked)
 
     async def _home(self, request: Selector, caller: Caller) -> Instance | None:
         """The host of the steps that name no application. If nothing names it, the first such step finds it."""
@@ -233,6 +220,10 @@ class Service:
             request = workflows.ApproveRequest(run.record.id, place, approved, reason, gate.prompt)
             await self.approve_workflow(request, replace(caller, via="elicitation", request_id=None))
         return run.gates.get(place) is not gate
+
+
+def _tool(verb: str) -> Tool:
+    return Tool(f"workflow__workflows_{verb}", f"workflows_{verb}", "workflow", "")
 
 
 def _refuse_steps(caller: Caller) -> None:

@@ -18,7 +18,7 @@ from dcc_nodes import limits
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import CallMeta, CallRequest, JobOptions, Json, Selector
 from dcc_nodes.host.results import failed
-from dcc_nodes.workflow import expressions
+from dcc_nodes.workflow.hiding import hidden
 from dcc_nodes.workflow.journal import GLOBAL_KEYS, Entry, patiently
 from dcc_nodes.workflow.spec import Step
 
@@ -35,10 +35,10 @@ class ToolStep:
     def __init__(self, run: Run, step: Step, place: str, entry: Entry, root: Json) -> None:
         self._run, self._step, self._place, self._entry, self._root = run, step, place, entry, root
         self._gateway = run.gateway
-        self._arguments = expressions.render(step.args, root)
+        self._arguments = run.filled(step.args, root)
         self._caller = caller = run.record.caller()
         caller.stated_target = step.tool  # A repeat is the same call, even if its host has gone since.
-        caller.on_progress = lambda progress: run.show(step, "running", progress=progress)
+        caller.on_progress = lambda progress: run.show(step, "running", progress=hidden(progress, run.secrets))
         caller.secrets = run.secrets
         self._asking: asyncio.Task[Json] | None = None
 
@@ -60,7 +60,7 @@ class ToolStep:
     async def _under_key(self) -> None:
         run, policy, entry, record = self._run, self._step.policy, self._entry, self._run.record
         scope = GLOBAL_KEYS if policy.idempotency_scope == "global" else record.id
-        key = expressions.render(policy.idempotency_key, self._root)
+        key = run.filled(policy.idempotency_key, self._root)
         owner = record.origin.principal, record.pinned_instance, record.pinned_dcc
         name = "key:" + digest(*owner, self._step.dcc, self._step.tool, key)
         me = record.id, self._place
@@ -70,6 +70,7 @@ class ToolStep:
             is_forced = run.forced_at(self._step, self._place) > written_at  # Once for each key, not for each turn.
             if shared.done and not is_forced:
                 entry.done, entry.output, entry.instance_id = True, shared.output, shared.instance_id
+                entry.erased = shared.erased
                 return
             if shared.holder not in (None, me) and not is_forced:
                 other = run.journal.entry(*shared.holder)

@@ -155,6 +155,7 @@ class Calls:
         request: Any,  # A struct with `meta`, or plain arguments.
         caller: Caller,
         work: Callable[[Record], Awaitable[Json]],
+        check_policy: bool = False,  # Otherwise `work` decides who may.
     ) -> Json:
         """Make an edit of the gateway's own as a host's is made: audited, and once for each request id."""
         fields = request if isinstance(request, dict) else msgspec.structs.asdict(request)
@@ -169,6 +170,8 @@ class Calls:
                 try:
                     if (earlier := self._earlier(record)) is None:
                         self._check_room(record)
+                        if check_policy:
+                            self._policy.check_own_tool(tool, caller.grant)
                         result = await work(record)
                 except BusError as error:
                     record.fail(error)

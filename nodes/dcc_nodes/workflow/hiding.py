@@ -1,0 +1,44 @@
+"""The secrets in what a run's tools return. Later steps get them, and nobody else."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from dcc_nodes import masking
+
+MIN_CHARS = 6  # Or a `token_count` of 1 would spoil every output that has a 1 in it.
+MAX_FOLLOWED = 100  # Of the secrets that a run's tools have returned, the latest.
+
+
+def returned(output: Any) -> tuple[str, ...]:
+    """The values that it names as secrets."""
+    with suppress(TypeError, RecursionError):  # JSON has no such key or depth.
+        if not masking.is_suspect(msgspec.json.encode(output)):
+            return ()
+    with suppress(RecursionError):
+        return tuple(each for each in masking.secrets_in(output) if len(each) >= MIN_CHARS)
+    return ()
+
+
+def hidden(output: Any, known: tuple[str, ...]) -> Any:
+    secrets = longest_first(*returned(output)[:MAX_FOLLOWED], *(each for each in known if len(each) >= MIN_CHARS))
+    try:
+        return _without_named(masking.without(output, secrets)) if secrets else output
+    except RecursionError:
+        return masking.MASK
+
+
+def longest_first(*secrets: str) -> tuple[str, ...]:
+    """One may be part of another."""
+    return tuple(sorted(set(secrets), key=len, reverse=True))
+
+
+def _without_named(value: Any, is_secret: bool = False) -> Any:
+    """For a list of more secrets than could each be looked for everywhere."""
+    if isinstance(value, dict | list):
+        items = [_without_named(item, is_secret or named) for _, item, named in masking.entries_of(value)]
+        return dict(zip(value, items, strict=True)) if isinstance(value, dict) else items
+    return masking.MASK if is_secret and type(value) in (str, int) and len(str(value)) >= MIN_CHARS else value
