@@ -171,6 +171,7 @@ def test_results_are_kept_masked_and_bounded(shared):
     "code",
     [
         "#" * 9000 + "\npassword = 'hunter2'\nresult = password",
+        "#" * 20_000 + "\npassword = 'hunter2'\nprint(password)\nresult = password",
         "#" * 9000 + "\npassword = 'hunter2'\nraise ValueError(password)",
         "result = {'SG_SCRIPT_' + 'KEY': 'hun' + 'ter2'}",
         "print('https:/' + '/chat.invalid/send?ke' + 'y=hun' + 'ter2')",

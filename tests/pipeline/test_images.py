@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from PIL import Image
 
@@ -17,6 +19,17 @@ def test_sixteen_bit_grey_is_not_clipped(host, folder):
     for name, value in (("b.png", 128 * 257), ("b.jpg", 128)):
         host.ok("resize", input_path=folder / "a.png", output_path=folder / name, width=4)
         assert Image.open(folder / name).getpixel((1, 1)) == value
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bit_colour_loses_its_depth_only_if_allowed(host, folder, name):
+    picture = "-v error -f lavfi -i color=red:8x8 -frames:v 1 -pix_fmt rgb48le"
+    subprocess.run(["ffmpeg", *picture.split(), name], cwd=folder, check=True)
+    source, target = folder / name, folder / "b.png"
+    assert "allow_8_bit" in host.refusal("resize", input_path=source, output_path=target, width=4)
+    assert "allow_8_bit" in host.refusal("composite", base_path=source, overlay_path=source, output_path=target)
+    host.ok("resize", input_path=source, output_path=target, width=4, allow_8_bit=True)
+    host.ok("resize", input_path=source, output_path=folder / "b.jpg", width=4)
 
 
 @pytest.mark.parametrize(("blend", "mixed"), [("over", (100, 50, 127)), ("multiply", (100, 50, 0))])

@@ -174,7 +174,7 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
     if finished.result is not None:
         results, finished.result = record.step_results(finished.result), None
         for place, (step, result) in enumerate(zip(record.steps, results, strict=False), len(rows)):
-            if result and (outcome := kept_results.keep(step, result, finished.result_bytes)):
+            if result and (outcome := kept_results.keep(step, result, finished.result_bytes, finished.argument_bytes)):
                 kept[place] = outcome
                 received = max(received - sum(len(data) for _, data in outcome[1]), len(outcome[0]))
     who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id

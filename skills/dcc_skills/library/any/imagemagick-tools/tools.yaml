@@ -17,6 +17,7 @@ tools:
           enum: [contain, cover, stretch]
           default: contain
           description: With both sides given, fit inside them, fill them and crop, or distort.
+        allow_8_bit: &allow {type: boolean, default: false, description: Let a 16-bit image become an 8-bit PNG or TIFF.}
         overwrite: &overwrite {type: boolean, default: false, description: Replace what exists.}
 
   - name: composite
@@ -36,4 +37,5 @@ tools:
         "y": *offset
         opacity: {type: number, minimum: 0, maximum: 1, default: 1}
         blend: {enum: [over, multiply, screen, add], default: over}
+        allow_8_bit: *allow
         overwrite: *overwrite

@@ -17,7 +17,9 @@ def main(
     y: int = 0,
     opacity: float = 1,
     blend: str = "over",
+    allow_8_bit: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     files = {"base": to_read(base_path), "overlay": to_read(overlay_path)}
-    return make("composite", output_path, overwrite, **files, x=x, y=y, opacity=opacity, blend=blend)
+    how = {"x": x, "y": y, "opacity": opacity, "blend": blend}
+    return make("composite", output_path, overwrite, **files, **how, allow_8_bit=allow_8_bit)

@@ -15,8 +15,10 @@ def main(
     width: int | None = None,
     height: int | None = None,
     fit: str = "contain",
+    allow_8_bit: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     if not (width or height):
         raise Refusal("Give `width`, `height` or both.", "invalid_input")
-    return make("resize", output_path, overwrite, source=to_read(input_path), width=width, height=height, fit=fit)
+    size = {"width": width, "height": height, "fit": fit}
+    return make("resize", output_path, overwrite, source=to_read(input_path), **size, allow_8_bit=allow_8_bit)
