@@ -12,32 +12,39 @@ from typing import Any
 EXIT_GRACE_SECS = 1  # For a process that has been asked to end.
 
 if sys.platform == "win32":
-    import ctypes
-    from ctypes import wintypes
+    import psutil
+    import pywintypes
+    import win32con
+    import win32job
 
     class Family:
         """A job object. Windows ends its members when its last handle is closed."""
 
         def __init__(self) -> None:
-            self._kernel = ctypes.WinDLL("kernel32")
-            self._kernel.CreateJobObjectW.restype = wintypes.HANDLE
-            self._job = wintypes.HANDLE(self._kernel.CreateJobObjectW(None, None))
-            limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, on 64 bits.
-            limits[4] = 0x2000  # LimitFlags: JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE.
-            if not self._kernel.SetInformationJobObject(self._job, 9, limits, ctypes.sizeof(limits)):
-                raise ctypes.WinError()
+            jobs: Any = win32job  # Its stubs give the wrong types.
+            self._job = jobs.CreateJobObject(None, "")
+            limits = jobs.QueryInformationJobObject(self._job, jobs.JobObjectExtendedLimitInformation)
+            limits["BasicLimitInformation"]["LimitFlags"] = jobs.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+            jobs.SetInformationJobObject(self._job, jobs.JobObjectExtendedLimitInformation, limits)
 
         def start(self, words: list[str], **options: Any) -> subprocess.Popen[bytes]:
-            process = subprocess.Popen(words, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **options)
-            handle = wintypes.HANDLE(int(process._handle))  # type: ignore[attr-defined]
-            self._kernel.AssignProcessToJobObject(self._job, handle)
+            """It waits until it has joined, since what it started before that would stay outside."""
+            flags = subprocess.CREATE_NEW_PROCESS_GROUP | win32con.CREATE_SUSPENDED
+            process = subprocess.Popen(words, creationflags=flags, **options)
+            try:
+                win32job.AssignProcessToJobObject(self._job, int(process._handle))  # type: ignore[attr-defined]
+                psutil.Process(process.pid).resume()
+            except (pywintypes.error, psutil.Error) as error:
+                with process:
+                    process.kill()
+                raise OSError(None, f"Windows would not run it in a job object: {error}") from None
             return process
 
         def warn(self) -> None:
             """Windows has no signal that asks a program to end."""
 
         def kill(self) -> None:
-            self._kernel.CloseHandle(self._job)
+            self._job.Close()
 
 else:
 

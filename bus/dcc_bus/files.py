@@ -55,4 +55,14 @@ def create(path: Path, content: bytes, mode: int = 0o666, sync: bool = False) ->
         file.write(content)
         if sync:
             file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file.fileno())
+
+
+def flush_to_disk(descriptor: int) -> None:
+    if sys.platform == "darwin":  # Its `fsync` stops at the drive's cache, which is written in any order.
+        import fcntl
+
+        with suppress(OSError):  # Some network disks have only `fsync`.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)

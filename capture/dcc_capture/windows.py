@@ -29,6 +29,8 @@ _KEY_NAMES = {"backspace": "back", "pageup": "prior", "pagedown": "next", "ctrl"
 
 _SHARED_WITH_THE_KEYPAD = range(win32con.VK_PRIOR, win32con.VK_DELETE + 1)
 
+uia.Logger.SetLogFile("")  # Or it writes a file of its own in the current folder.
+
 
 class Windows(Desktop):
     backend = "win32"
@@ -170,7 +172,7 @@ def _describe(name: str, control: Any, whole: Rect) -> Json:
         "id": name,
         "role": _ROLES.get(role, role),
         "label": control.Name[:MAX_TEXT],
-        "object_name": control.AutomationId,
+        "object_name": control.AutomationId or "",
         "enabled": bool(control.IsEnabled),
         "focused": bool(control.HasKeyboardFocus),
         "rect": [box.left - whole.x, box.top - whole.y, box.width(), box.height()],
@@ -195,7 +197,9 @@ def _strike(key: str, modifiers: list[str]) -> None:
     # These are Windows' own, and would leave the application.
     if "meta" in modifiers or (modifiers and key == "Escape") or ("alt" in modifiers and key in ("Tab", "Space")):
         raise BusError("outside_window", "That shortcut belongs to Windows.")
-    pressed = _keys_for(key, is_text=not modifiers) if len(key) == 1 else [_code(key)]
+    thread = win32process.GetWindowThreadProcessId(win32gui.GetForegroundWindow())[0]
+    layout = ctypes.c_void_p(win32api.GetKeyboardLayout(thread))  # Each thread has its own, and ours may differ.
+    pressed = _keys_for(key, layout, is_text=not modifiers) if len(key) == 1 else [_code(key)]
     if not pressed and modifiers:
         raise BusError("unsupported_action", "The keyboard's layout lacks that key.")
     if not pressed:
@@ -205,17 +209,19 @@ def _strike(key: str, modifiers: list[str]) -> None:
     for way, order in ((0, codes), (win32con.KEYEVENTF_KEYUP, codes[::-1])):
         for code in order:
             extended = win32con.KEYEVENTF_EXTENDEDKEY if code in _SHARED_WITH_THE_KEYPAD else 0
-            win32api.keybd_event(code, _user32.MapVirtualKeyW(code, 0), way | extended, 0)
+            win32api.keybd_event(code, _user32.MapVirtualKeyExW(code, 0, layout), way | extended, 0)
 
 
 def _code(name: str) -> int:
     return int(getattr(win32con, f"VK_{_KEY_NAMES.get(name.lower(), name).upper()}"))
 
 
-def _keys_for(character: str, is_text: bool) -> list[int]:
+def _keys_for(character: str, layout: ctypes.c_void_p, is_text: bool) -> list[int]:
     """Return a key, after Shift if it needs that; nothing if it needs more, or its key may wait for an accent."""
-    held, code = divmod(_user32.VkKeyScanW(ord(character)) & 0xFFFF, 256) if ord(character) < 0x10000 else (255, 0)
-    if held > 1 or _user32.MapVirtualKeyW(code, 2) < 0:
+    if ord(character) > 0xFFFF:
+        return []
+    held, code = divmod(_user32.VkKeyScanExW(ord(character), layout) & 0xFFFF, 256)
+    if held > 1 or _user32.MapVirtualKeyExW(code, 2, layout) < 0:
         return []
     if is_text and character.isalpha() and win32api.GetKeyState(win32con.VK_CAPITAL) & 1:
         held = not held

@@ -5,6 +5,7 @@ import socket
 import stat
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -71,6 +72,15 @@ def test_a_connection_that_its_process_has_closed_is_nobodys(check):
             client.close()
             assert not check(*ends)
         assert not check(("127.0.0.1", 1), ends[1])
+
+
+def test_a_system_that_cannot_list_its_connections_vouches_for_nobody(monkeypatch):
+    def fail(_):
+        raise RuntimeError("GetExtendedTcpTable failed")
+
+    monkeypatch.setattr(psutil, "net_connections", fail)
+    monkeypatch.setattr(owner, "sys", SimpleNamespace(platform="win32"))
+    assert owner.is_own_connection(("127.0.0.1", 1), ("127.0.0.1", 2)) is False
 
 
 def test_require_token_ends_the_exception_and_survives_a_restart(stack):

@@ -13,7 +13,9 @@ from packaging.version import Version
 from dcc_bridges.daemon import start
 from dcc_bridges.web import connection
 from dcc_bus import artefacts, files, home, launch, sockets
+from dcc_nodes.gateway.hosts.instance import located
 from dcc_skills.marketplace import pack_archive
+from dcc_skills.model import Problem
 
 
 def test_a_connection_past_the_limit_is_closed_and_a_freed_place_is_used_again(monkeypatch):
@@ -64,6 +66,11 @@ def test_a_file_that_is_in_use_for_a_moment_is_waited_for(monkeypatch):
 @pytest.mark.parametrize("name", ["CONOUT$", "conin$.txt", "COM¹", "lpt³.py", "nul .txt"])
 def test_a_pack_cannot_name_a_device(name):
     assert not pack_archive.is_safe_name(name) and pack_archive.is_safe_name(f"a{name}")
+
+
+@pytest.mark.parametrize("path", ["/shows/a/scripts/b.py", r"C:\a\scripts\b.py", r"\\nas\shows\a\scripts\b.py"])
+def test_a_skills_problem_has_the_separators_of_its_host(path):
+    assert located(Problem("scripts/b.py", 3, "x/y"), path[: -len("/scripts/b.py")]) == f"{path}:3: x/y"
 
 
 def test_versions_are_ordered_as_pip_orders_them(monkeypatch):

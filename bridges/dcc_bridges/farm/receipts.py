@@ -19,6 +19,7 @@ from dcc_bus import files
 from dcc_bus.errors import UNKNOWN, BusError
 
 FOLDER = ".dcc-mcp-batch"
+_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4
 
 
 class Receipt(msgspec.Struct):
@@ -133,13 +134,18 @@ def _copy_access(file: Path, draft: Path) -> None:
         for owner in ((-1, facts.st_gid), (facts.st_uid, -1)):
             with suppress(PermissionError):  # Only root gives a file away.
                 os.chown(draft, *owner)
+    if sys.platform == "darwin":
+        import ctypes
+
+        with file.open("rb") as old, draft.open("r+b") as new:  # It fails on a disk without them, and harms nothing.
+            ctypes.CDLL(None).fcopyfile(old.fileno(), new.fileno(), None, _COPYFILE_ACL | _COPYFILE_XATTR)
     shutil.copystat(file, draft)  # On Linux with its extended attributes, which hold ACLs.
 
 
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        files.flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
 

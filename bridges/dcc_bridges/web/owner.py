@@ -15,6 +15,7 @@ import psutil
 Address = tuple[str, int]
 
 _AF_NETLINK, _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _TCP_ESTABLISHED = 16, 4, 20, 1, 1
+_UNANSWERED = OSError, psutil.Error, RuntimeError  # psutil raises the last when a system call of its own fails.
 
 
 def is_own_connection(client: Address, server: Address) -> bool:
@@ -22,7 +23,7 @@ def is_own_connection(client: Address, server: Address) -> bool:
     if sys.platform == "linux":
         with suppress(OSError):  # Some sandboxes have no netlink.
             return _linux_owner(client, server) == os.getuid()
-    with suppress(OSError, psutil.Error):
+    with suppress(*_UNANSWERED):
         return held_by_own_process(client, server)
     return False
 
@@ -58,5 +59,5 @@ def _connections() -> Iterator[tuple[int | None, Any]]:
         yield from ((connection.pid, connection) for connection in psutil.net_connections("tcp4"))
     except psutil.AccessDenied:  # macOS lists all only for root.
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(*_UNANSWERED):
                 yield from ((process.pid, connection) for connection in process.net_connections("tcp4"))

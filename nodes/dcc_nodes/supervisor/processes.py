@@ -51,6 +51,8 @@ def identify(pid: int) -> Identity:
 
 
 def _birth(process: psutil.Process) -> str:
+    if sys.platform == "darwin":  # `create_time` shifts when the clock is set. The hash is of the kernel's own record.
+        return str(hash(process))
     if sys.platform != "linux":
         return f"{process.create_time():.3f}"
     booted = psutil.boot_time()  # Both times shift when the clock is set, and their difference does not.

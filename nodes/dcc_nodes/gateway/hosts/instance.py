@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 import psutil
@@ -18,7 +20,7 @@ from dcc_nodes.gateway.calls.queue import HostQueue
 from dcc_nodes.gateway.record import Record, Target
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.gateway.skills.catalog import Announced, Toolset
-from dcc_skills.model import Skill
+from dcc_skills.model import Problem, Skill
 
 BUSY_AFTER_SECS = 1.0
 
@@ -93,6 +95,13 @@ def process_start(pid: int) -> float | None:
         return None
     except psutil.AccessDenied:  # An elevated DCC on Windows.
         return 0.0
+
+
+def located(problem: Problem, folder: str) -> str:
+    """With the file's whole path, as the host's system writes it. That may not be the gateway's."""
+    is_windows = folder[1:2] == ":" or folder.startswith("\\\\")
+    file = str(PureWindowsPath(folder, problem.file)) if is_windows else f"{folder}/{problem.file}"
+    return str(replace(problem, file=file))
 
 
 class Instance:
@@ -246,9 +255,8 @@ class Instance:
 
     def skill_problems(self) -> list[str]:
         paths = {announced.digest: announced.path for announced in self.hello.skills}
-        return [
-            f"{paths.get(digest, '')}/{problem}" for digest, problem in (self.toolset.problems if self.toolset else ())
-        ]
+        problems = self.toolset.problems if self.toolset else ()
+        return [located(problem, paths.get(digest, "")) for digest, problem in problems]
 
 
 def offline(target: Target, reason: str, started: bool | str = False) -> BusError:
