@@ -34,10 +34,10 @@ def is_remote(url: str) -> bool:
 
 def local_path(url: str) -> Path:
     if url.lower().startswith("file:"):
-        # Not `url2pathname`, whose module takes as long to import as a small package takes to install.
+        from urllib.request import url2pathname
+
         parts = urlsplit(url)
-        path = unquote(parts.path if parts.netloc in ("", "localhost") else f"//{parts.netloc}{parts.path}")
-        return Path(re.sub("^/+(?=[A-Za-z]:)", "", path) if os.name == "nt" else path)
+        return Path(url2pathname(parts.path if parts.netloc in ("", "localhost") else f"//{parts.netloc}{parts.path}"))
     if re.match(r"-|[\w+.-]{2,}:[:/]", url) or "\0" in url:
         raise BusError("invalid-params", f"The `url` {masked(url)!r} is neither a path nor an address that is allowed.")
     return Path(os.path.expanduser(url))
