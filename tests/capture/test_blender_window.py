@@ -7,7 +7,7 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -149,7 +149,12 @@ def test_nor_is_what_it_left_on_a_blender_that_cannot_repaint(blender, is_seen):
         with covered(blender.screen):
             pass
         assert "once covered" in blender.refusal("screenshot")
-    assert not count(shot(blender), MAGENTA)
+
+    def once_repainted():
+        with suppress(AssertionError):  # On a busy machine it is refused a little longer.
+            return shot(blender)
+
+    assert not count(wait_for(once_repainted, "a repaint"), MAGENTA)
 
 
 def test_a_blender_that_froze_beside_another_application_before_any_screenshot_is_read(blender):

@@ -1,16 +1,22 @@
 """Hosts and daemons that die, freeze, restart and are replaced."""
 
 import json
+import os
 import signal
 import socket
+import sqlite3
 import sys
 import threading
 import time
+from contextlib import closing
 
+import msgpack
 import psutil
 import pytest
 
 from dcc_bus.client import Client
+from dcc_nodes.gateway.hosts.instance import Hello, Instance, Remembered
+from dcc_nodes.supervisor.processes import identify
 from harness import BIN, is_gone, wait_for
 
 ATTACH = "import dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
@@ -308,3 +314,24 @@ def test_a_bad_setting_is_refused_before_the_running_daemon_is_touched(stack):
     process = stack.run(BIN / "dcc-mcp-server", "gateway", "--restart", DCC_MCP_GATEWAY_READ_ONLY="maybe")
     assert (process.returncode, daemon.poll()) == (1, None)
     assert "'maybe' is not a valid value for --read-only (DCC_MCP_GATEWAY_READ_ONLY)" in process.stderr
+
+
+def test_setting_the_clock_does_not_make_an_unlinked_host_dead(monkeypatch):
+    host = Instance(Remembered("a" * 8, Hello(dcc="python", pid=os.getpid()), identify(os.getpid())))
+    before, booted = psutil.Process().create_time(), psutil.boot_time()
+    monkeypatch.setattr("psutil._pslinux.boot_time", lambda: booted + 3600)
+    assert psutil.Process().create_time() > before + 3000 and not host.has_died()
+
+
+def test_a_host_that_was_stored_without_its_process_is_still_known_to_have_died(stack):
+    host = stack.start_host()
+    assert stack.cli("gateway", "daemon", "stop").returncode == 0
+    host.process.kill()
+    host.process.wait()
+    with closing(sqlite3.connect(stack.home / "daemon" / "state.db")) as state, state:
+        stored = msgpack.unpackb(state.execute("SELECT record FROM instances").fetchone()[0])
+        del stored["process"]
+        state.execute("UPDATE instances SET record = ?", (msgpack.packb(stored | {"process_started": 1.5}),))
+    stack.start_daemon()
+    assert stack.instances() == []
+    assert stack.get("/admin/api/deregistered")["instances"][0]["reason"] == "host-died"

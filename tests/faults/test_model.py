@@ -20,13 +20,14 @@ from dcc_bus.broker import LOCAL, Broker
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
-from dcc_nodes.gateway.hosts import instance, membership
+from dcc_nodes.gateway.hosts import membership
 from dcc_nodes.gateway.node import GatewayNode
 from dcc_nodes.gateway.requests import Caller
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host import node
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.node import HostNode
+from dcc_nodes.supervisor.processes import Identity
 
 STEPS = 2500
 TOOLS = [
@@ -177,9 +178,6 @@ class World:
         self.jobs = {}
         self.disk_fills = seed % 2 == 1
 
-    def process_start(self, pid):
-        return 1.0 if self.hosts[pid - 1000].alive else None
-
     def new_thread(self, target, args, **_):
         [host] = [host for host in self.hosts if host.node is target.__self__]
         return SimpleNamespace(start=lambda: host.workers.append(lambda: target(*args)))
@@ -319,8 +317,8 @@ def test_the_promises_hold_under_faults(seed, tmp_path, monkeypatch):
     world = World(seed, tmp_path / "state.db")
     for clock in ("monotonic", "time"):
         monkeypatch.setattr(time, clock, lambda: world.now)
-    for module in (instance, membership):
-        monkeypatch.setattr(module, "process_start", world.process_start)
+    monkeypatch.setattr(membership, "identify", lambda pid: Identity(pid, "simulated"))
+    monkeypatch.setattr(Identity, "lives", lambda process: world.hosts[process.pid - 1000].alive)
     monkeypatch.setattr(node, "threading", SimpleNamespace(Thread=world.new_thread, get_ident=threading.get_ident))
     world.daemon = SimulatedDaemon(world)
     for _ in range(2):

@@ -25,7 +25,11 @@ seen = []
 
 def ask(shown, gate):
     dialog, timer = QtWidgets.QDialog(), QtCore.QTimer()
-    timer.timeout.connect(lambda: dialog.accept() if __import__("os").path.exists(gate) else open(shown, "a").close())
+    def close():  # So that the pump is due in the same pass of the loop, just afterwards.
+        timer.stop()
+        QtCore.QTimer.singleShot(0, dialog.accept)
+        time.sleep(0.05)
+    timer.timeout.connect(lambda: close() if __import__("os").path.exists(gate) else open(shown, "a").close())
     timer.start(10)
     dialog.exec()
     seen.append("closed")

@@ -128,7 +128,8 @@ def test_a_pin_and_the_policy_of_the_day_hold_after_a_restart():
         looping = start(stack, loop, inputs={"turns": turns}, instance_id=other.id)
         old = stack.endpoint()["pid"]
         assert stack.cli("gateway", "daemon", "restart", DCC_MCP_DISABLE_EXECUTE_PYTHON="1").returncode == 0
-        assert is_gone(old) and settled(stack, looping)["status"] == "completed" and busy.lines() == turns
+        wait_for(lambda: is_gone(old), "the old daemon's end")
+        assert settled(stack, looping)["status"] == "completed" and busy.lines() == turns
 
         assert decide(stack, pinned, "ask")["error"]["kind"] == "unknown-slug"
         assert decide(stack, scripted, "ask")["error"]["kind"] == "policy-denied"

@@ -36,6 +36,7 @@ class QtApplication(Application):
     qt_module: str | None = None  # What loads the binding that a DCC ships, in case nothing has yet.
     _waker: _Waker | None = None
     _surface: QtSurface | None = None
+    _had_dialog = False
 
     def has_event_loop(self) -> bool:
         """Return False in a batch mode, where a script may have made a QApplication that never runs."""
@@ -63,10 +64,12 @@ class QtApplication(Application):
 
     def is_occupied(self) -> bool:
         # The code that opened the dialog, or shows its progress in it, is half way through something.
-        return self._waker is not None and self._waker.gui.modalWindow() is not None
+        # It goes on only after the pass of the event loop in which the dialog closes, so that takes one more turn.
+        had_dialog, self._had_dialog = self._had_dialog, self.awaits_user()
+        return had_dialog or self._had_dialog
 
     def awaits_user(self) -> bool:
-        return QtApplication.is_occupied(self)  # Not a subclass's other reasons, such as a file that is loading.
+        return self._waker is not None and self._waker.gui.modalWindow() is not None
 
     def serve_ui(self, request: dict[str, Any], is_paused: Callable[[], bool]) -> dict[str, Any]:
         if self._waker is None or request["op"] == "ping" or not self._waker.has_widgets:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 CPU_SAMPLE_SECS = 0.1
 KILL_SECS = 10  # For the system to take back a large scene's memory.
+_UNKNOWN = "unknown"
 
 
 class Identity(Struct, frozen=True):
@@ -29,6 +30,10 @@ class Identity(Struct, frozen=True):
 
     def lives(self) -> bool:
         return self.find() is not None
+
+    def has_ended(self) -> bool:
+        """Of a process that may not be inspected, such as an elevated one on Windows, only its pid tells."""
+        return not (psutil.pid_exists(self.pid) if self.birth == _UNKNOWN else self.lives())
 
     def began(self, other: Identity) -> bool:
         """Whether the other is this process, or was started by it, as a wrapper script starts its DCC."""
@@ -47,7 +52,7 @@ def identify(pid: int) -> Identity:
     try:
         return Identity(pid, _birth(psutil.Process(pid)))
     except psutil.Error:
-        return Identity(pid, "unknown")
+        return Identity(pid, _UNKNOWN)
 
 
 def _birth(process: psutil.Process) -> str:

@@ -237,7 +237,7 @@ class Run:
         if entry.file_refs is None and self.spec.reads(step, "file_refs"):
             await self._write({})
             host = self.gateway.registry.get(entry.instance_id)
-            is_local = host is not None and host.process_started is not None
+            is_local = host is not None and host.process is not None
             folder = self.journal.folder(self.record.id)
             entry.file_refs = await asyncio.to_thread(files.hand_over, entry.output, folder, is_local)
             await self.note(place, entry)

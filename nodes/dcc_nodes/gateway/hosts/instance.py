@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
-import psutil
 from msgspec import Meta, Struct, field, structs
 
 from dcc_bus import launch
@@ -20,6 +19,7 @@ from dcc_nodes.gateway.calls.queue import HostQueue
 from dcc_nodes.gateway.record import Record, Target
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.gateway.skills.catalog import Announced, Toolset
+from dcc_nodes.supervisor.processes import Identity
 from dcc_skills.model import Problem, Skill
 
 BUSY_AFTER_SECS = 1.0
@@ -79,22 +79,11 @@ class Remembered(Struct):
 
     id: str
     hello: Hello
-    process_started: float | None = None
+    process: Identity | None = None
     loaded: dict[str, set[str]] = {}  # Skills, each with its active groups.
     joined_at: float = field(default_factory=lambda: time.time())
     left: tuple[str, float] | None = None  # Why, and when it was last heard.
     remote: Remote | None = None
-
-
-def process_start(pid: int) -> float | None:
-    """Return when a process began, which tells it from a later one with its pid; None if it has ended."""
-    try:
-        process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except psutil.NoSuchProcess:
-        return None
-    except psutil.AccessDenied:  # An elevated DCC on Windows.
-        return 0.0
 
 
 def located(problem: Problem, folder: str) -> str:
@@ -111,7 +100,7 @@ class Instance:
         self.id, self.short = known.id, known.id[:8]
         self.hello = known.hello
         self.dcc = known.hello.dcc
-        self.process_started = known.process_started  # None: its process cannot be seen from here.
+        self.process = known.process  # None: it cannot be seen from here.
         self.remote, self.key = known.remote, known.remote.key if known.remote else ""
         self.loaded = known.loaded
         self.target = Target(
@@ -137,7 +126,7 @@ class Instance:
         hello = structs.replace(self.hello, scene=self.state.scene, documents=self.state.documents, calls=[])
         if self.left:
             hello.skills, hello.tools = [], []
-        return Remembered(self.id, hello, self.process_started, self.loaded, self.joined_at, self.left, self.remote)
+        return Remembered(self.id, hello, self.process, self.loaded, self.joined_at, self.left, self.remote)
 
     def slug(self, tool: str) -> str:
         return f"{self.dcc}.{self.short}.{tool}"
@@ -151,13 +140,7 @@ class Instance:
         return self.state.scene, self.state.documents, self.state.revision, self.last_edit and self.last_edit.id
 
     def has_died(self) -> bool:
-        if self.process_started is None or self.hello.pid is None:
-            return False
-        started = process_start(self.hello.pid)
-        if started is None:
-            return True
-        # On Linux a start time shifts when the clock is set, so a live link outweighs it.
-        return not self.linked and abs(started - self.process_started) > 2
+        return self.process is not None and self.process.has_ended()
 
     def is_responsive(self, now: float) -> bool:
         return self.linked and now - self.heard_at < limits.SILENT_AFTER_SECS

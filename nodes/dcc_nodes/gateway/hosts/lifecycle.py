@@ -56,8 +56,8 @@ class Lifecycle:
             held = [call for call in self._gateway.dispatcher.calls.values() if call.host.id == instance_id]
             calls = [_summary(call) for call in _callers(held) if call.sent_at is not None and not call.done]
             self._later(self._record_leaving(instance_id, left, calls))
-        elif host is not None and (identity := _identity(host)):
-            self._later(self._mind(host, identity))
+        elif host is not None and host.process is not None:
+            self._later(self._mind(host, host.process))
 
     async def admit_launch(self, request: LaunchRequest, caller: Caller) -> Json:
         async def admit(record: Record) -> Json:
@@ -74,7 +74,7 @@ class Lifecycle:
         """A launched host has them after its death too, for the sake of its crash report."""
         try:
             host = self._one_host(request, caller)
-            instance_id, identity = host.id, _identity(host)
+            instance_id, identity = host.id, host.process
         except BusError as error:
             host, instance_id, identity = None, error.details.get("instance_id", ""), None
             if not (instance_id.startswith(caller.instance_id or "") and await self._launch_of(instance_id)):
@@ -189,10 +189,6 @@ class Lifecycle:
         task = asyncio.get_running_loop().create_task(work)
         self._tasks.add(task)
         task.add_done_callback(ended)
-
-
-def _identity(host: Instance) -> Identity | None:
-    return processes.identify(host.hello.pid) if host.hello.pid and host.process_started is not None else None
 
 
 def _callers(calls: list[Call]) -> list[Call]:

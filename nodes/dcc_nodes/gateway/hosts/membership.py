@@ -24,13 +24,13 @@ from dcc_nodes.gateway.hosts.instance import (
     Remembered,
     Remote,
     offline,
-    process_start,
 )
 from dcc_nodes.gateway.hosts.registry import Registry
 from dcc_nodes.gateway.record import Origin, Record, Step
 from dcc_nodes.gateway.skills.catalog import Catalog
 from dcc_nodes.gateway.skills.reading import SkillReader
 from dcc_nodes.gateway.store import Store
+from dcc_nodes.supervisor.processes import Identity, identify
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ class Membership:
             if host.left:
                 self._registry.note_departure(host, host.left[0])
             else:
+                host.process = host.process or self._process_of(host.hello)
                 self._registry.add(host)
         for record in self._store.unfinished():
             target = record.target
@@ -89,8 +90,7 @@ class Membership:
         if (hello.skills, hello.tools) != (host.hello.skills, host.hello.tools):
             host.toolset = None
         host.hello, host.remote, host.linked, host.heard_at = hello, far, True, time.monotonic()
-        if hello.pid and hello.machine == self._machine:
-            host.process_started = process_start(hello.pid) or 0.0  # It may have died since it spoke.
+        host.process = self._process_of(hello)
         host.beat(hello)
         self.remember(host)
         return host
@@ -157,6 +157,9 @@ class Membership:
             host.hello.skills, host.hello.tools = heartbeat.skills, heartbeat.tools or []
             self.skills.catalogue(host)
 
+    def _process_of(self, hello: Hello) -> Identity | None:
+        return identify(hello.pid) if hello.pid and hello.machine == self._machine else None
+
     def _catch_up(self, host: Instance) -> None:
         """What calls change is told once a tick, so that no call waits for it."""
         if host.left:
@@ -177,7 +180,7 @@ class Membership:
         away = time.monotonic() - host.heard_at
         if host.has_died():
             self.depart(host, "host-died")
-        elif not host.linked and host.process_started is None and away > limits.FORGET_REMOTE_SECS:
+        elif not host.linked and host.process is None and away > limits.FORGET_REMOTE_SECS:
             self.depart(host, "heartbeat-timeout")
         elif not host.linked and away > limits.REJOIN_SECS:
             for call in host.queue:
@@ -249,7 +252,7 @@ class Membership:
         """The host does not list this call, so it never started, or only read something."""
         host, record = call.host, call.record
         # After a power cut here, a host elsewhere may have forgotten a result that never reached the disk.
-        doubtful = record.started_at is not None or (call.params is None and host.process_started is None)
+        doubtful = record.started_at is not None or (call.params is None and host.process is None)
         if doubtful and record.lane != "read":
             self._dispatcher.finish(call, error=offline(host.target, "unreachable", call.started))
             return

@@ -36,7 +36,7 @@ class Windows:
         gateway.registry.listeners.append(self._forget)
 
     async def outside(self, host: Instance, request: Json) -> Json:
-        if host.process_started is None and request["op"] != "convert":
+        if host.process is None and request["op"] != "convert":
             raise BusError("window_unreadable", "It runs on another machine than the gateway.")
         if host.left:
             raise BusError("instance-offline", f"The host {host.target.display_id} has gone.")
