@@ -1,6 +1,5 @@
 """`skill new` writes a small skill that works, for an author to change. `skill test` runs its tests."""
 
-import importlib.util
 import re
 import subprocess
 import sys
@@ -93,8 +92,6 @@ def new(
 @skill.command()
 def test(folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of skills.")] = Path()) -> None:
     """Run a skill's tests with pytest, in the Python that has this package."""
-    if importlib.util.find_spec("pytest") is None:
-        raise BusError("not-ready", "Tests need the `test` extra: dcc-mcp-cli components ensure test --yes")
     raise typer.Exit(1 if subprocess.call([sys.executable, "-P", "-m", "pytest", str(folder.absolute())]) else 0)
 
 
