@@ -181,6 +181,7 @@ def test_the_launch_context_is_recorded_without_secrets_and_searchable(stack):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="builds a locale for glibc")
+@pytest.mark.skipif(not __file__.isascii(), reason="In these locales Python cannot read this clone's .pth file")
 @pytest.mark.parametrize(("locale", "encoding"), [("C", "utf-8"), ("POSIX", "ascii"), ("zh_CN.GBK", "gbk")])
 def test_a_foreign_folder_and_argument_make_the_round_trip_in_any_locale(stack, write, locale, encoding):
     script = '''\

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import socket
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,7 +18,8 @@ from bridges.support import HERE, SERVER, end_of, failure, progress_of, read, st
 from harness import Host, free_port, wait_for
 
 SHIPPED = Path(dcc_bridges.plugins.__file__).parent
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+has_node = shutil.which("node") and not subprocess.run(["node", "-e", "WebSocket"], capture_output=True).returncode
+needs_node = pytest.mark.skipif(not has_node, reason="needs Node 22 or later")
 
 CHECK_SCENE = """extends SceneTree
 func _init():

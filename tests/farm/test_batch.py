@@ -200,12 +200,13 @@ def test_a_name_never_becomes_code_in_a_workflow(farm):
     assert statuses(report) == ["unfinished"] and "would run as code" in report["error"]["message"]
 
 
-def test_a_plan_for_a_window_runs_headless(farm):
+def test_a_plan_for_a_window_runs_headless(farm, monkeypatch):
+    monkeypatch.setitem(farm.env, "PATH", os.defpath)  # Debian's Blender takes the first Python on it for its own.
     plan = {"dcc_type": "blender", "executable": shutil.which("blender"), "argv": ["{executable}"]}
     (farm.folder / "plan.json").write_text(json.dumps(plan | {"script_argv": ["--python", "{script}"]}))
     old = farm.folder / "old.blend"
     save = f"import bpy; bpy.ops.wm.save_as_mainfile(filepath={str(old)!r})"
-    farm.run("blender", "--background", "--python-expr", save)
+    farm.run(plan["executable"], "--background", "--python-expr", save)
     before, more = old.read_bytes(), "result = bpy.app.background and bpy.app.binary_path"
     report = farm.batch(*script(more), "--launch-plan", "plan.json", "--save", old)
     assert Path(report["files"][0]["output"]["context"]["result"]).samefile(plan["executable"])

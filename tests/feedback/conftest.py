@@ -38,7 +38,8 @@ class Desk(Stack):
         super().__init__()
         self.tracker, self.catalog, programs = (self.folder / name for name in ("gh.json", "catalog.json", "programs"))
         programs.mkdir()
-        (programs / "gh").write_text(f"#!{sys.executable} -S\n{Path(__file__).with_name('gh.py').read_text()}")
+        (programs / "python").symlink_to(sys.executable)  # A `#!` line cannot hold a space.
+        (programs / "gh").write_text(f"#!{programs}/python -S\n{Path(__file__).with_name('gh.py').read_text()}")
         (programs / "gh").chmod(0o755)
         self.env |= {"PATH": str(programs), "GH_STATE": str(self.tracker), "GH_HOST": "other.invalid"}
         self.set_issues()

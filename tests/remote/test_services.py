@@ -26,7 +26,8 @@ def test_their_one_command_takes_over_from_a_daemon_and_stops_cleanly(stack):
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_accepts_the_unit(stack):
     unit = stack.folder / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/dcc-mcp/bin", str(BIN)))
+    (stack.folder / "bin").symlink_to(BIN)  # Its own path may need quotes.
+    unit.write_text(UNIT.read_text().replace("/opt/dcc-mcp", str(stack.folder)))
     done = stack.run("systemd-analyze", "verify", unit)
     assert done.returncode == 0 and UNIT.name not in done.stderr, done.stderr
 

@@ -67,13 +67,13 @@ def test_nothing_is_launched_or_started_without_yes(studio):
     [row] = studio.instances()
     assert row["metadata"]["dcc_mcp_operation_id"] == report["operation_id"]
     assert studio.get(report["readyz_url"].removeprefix(studio.url))["dcc"] is True
+    audited = studio.get("/v1/debug/calls?tool=start_instance")["calls"]
+    assert [(call["status"], call["arguments"]["project"]) for call in audited] == [("success", str(studio.project))]
+    written = [path for path in (studio.home / "daemon").rglob("*") if path.is_file()]
+    assert not [path for path in written if b"hunter" in path.read_bytes()]
     code = "import os; result = [os.environ[n] for n in ('STUDIO_KEY', 'DCC_MCP_START_OPERATION_ID')] + [os.getcwd()]"
     _, body = studio.post("/v1/call", {"tool_slug": "execute_python", "arguments": {"code": code}})
     assert body["output"] == ["hunter3", report["operation_id"], str(studio.project)]
-    written = [path for path in (studio.home / "daemon").rglob("*") if path.is_file()]
-    assert not [path for path in written if b"hunter" in path.read_bytes()]
-    audited = studio.get("/v1/debug/calls?tool=start_instance")["calls"]
-    assert [(call["status"], call["arguments"]["project"]) for call in audited] == [("success", str(studio.project))]
 
 
 def test_requests_converge_on_one_instance_and_never_guess(studio):
