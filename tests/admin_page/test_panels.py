@@ -265,7 +265,7 @@ def test_a_webhook_is_tried_and_saved_with_its_secrets_masked(page):
 def test_a_copied_snippet_is_what_setup_writes(page, blender):
     show(page, "home?client=cursor")
     page.get_by_role("button", name="Copy the entry for Cursor").click()
-    expect(page.locator("#toasts")).to_contain_text("Copied.")
+    expect(page.locator("#toasts > *").last).to_have_text("Copied.")  # Earlier ones may still show.
     assert blender.stack.cli("setup", "--client", "cursor", "--yes").returncode == 0
     written = (blender.stack.folder / ".cursor/mcp.json").read_text()
     assert json.loads(page.evaluate("navigator.clipboard.readText()")) == json.loads(written)

@@ -62,7 +62,7 @@ class Membership:
             if host.left:
                 self._registry.note_departure(host, host.left[0])
             else:
-                host.process = host.process or self._process_of(host.hello)
+                host.process = host.process or self._process_of(host.hello)  # Older state files lack it.
                 self._registry.add(host)
         for record in self._store.unfinished():
             target = record.target
