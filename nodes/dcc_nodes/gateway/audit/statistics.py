@@ -98,9 +98,10 @@ def sessions(connection: sqlite3.Connection, filters: Page) -> Json:
                 entry["failures"] += (its & failed).bit_count()
                 entry["tokens"] += total(its, sent) + total(its, received)
                 entry["first_at"] = block.first_id + (its & -its).bit_length() - 1
+    query = "SELECT json_quote(at) FROM audit WHERE id = ?"  # Rounded as in a listed row, which also comes as JSON.
     for entry in found.values():
         for end in ("first_at", "last_at"):  # They are rows' ids so far.
-            entry[end] = timestamp(connection.execute("SELECT at FROM audit WHERE id = ?", (entry[end],)).fetchone()[0])
+            entry[end] = timestamp(float(connection.execute(query, (entry[end],)).fetchone()[0]))
     return {"total": len(found), "sessions": [{"session_id": name, **entry} for name, entry in found.items()]}
 
 
