@@ -1,9 +1,8 @@
-// A plug-in made with the shipped client. Arguments: the client's path, the bridge's URL, and perhaps a token.
-const [client, url, token] = process.argv.slice(2);
+// A plug-in made with the shipped client. Arguments: the client's path, and the bridge's port.
+const [client, port] = process.argv.slice(2);
 const layers = [];
 const plugin = require(client).connect({
-  url,
-  token,
+  port,
   retryMs: 50,
   client: "Sketch",
   version: "0.3",

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import os
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 import dcc_bridges.plugins
 from bridges.support import HERE, SERVER, end_of, failure, progress_of, read, start_job, wait_for_tool
@@ -20,6 +23,7 @@ from harness import Host, free_port, wait_for
 SHIPPED = Path(dcc_bridges.plugins.__file__).parent
 has_node = shutil.which("node") and not subprocess.run(["node", "-e", "WebSocket"], capture_output=True).returncode
 needs_node = pytest.mark.skipif(not has_node, reason="needs Node 22 or later")
+needs_godot = pytest.mark.skipif(not shutil.which("godot3-server"), reason="needs godot3-server")
 
 CHECK_SCENE = """extends SceneTree
 func _init():
@@ -32,10 +36,11 @@ func _init():
 """
 
 
-def start_bridge(stack, *flags):
-    port = free_port()
+def start_bridge(stack, *flags, port=None):
+    port = port or free_port()
     process = stack.spawn(SERVER, "--ws-port", str(port), "--skill-paths", HERE / "skills", *flags)
     wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() or True, "the bridge")
+    assert handshake(port, "?token=") == 401  # It answers only once it has written its key.
     return process, port
 
 
@@ -47,8 +52,19 @@ def joined(stack, dcc, headers=None):
     return Host(stack, None, wait_for(ready, f"the {dcc} plug-in"))
 
 
-def start_sketch(stack, port, *token):
-    return stack.spawn("node", HERE / "sketch.js", SHIPPED / "javascript/dcc-mcp.js", f"ws://127.0.0.1:{port}", *token)
+def start_sketch(stack, port):
+    return stack.spawn("node", HERE / "sketch.js", SHIPPED / "javascript/dcc-mcp.js", str(port))
+
+
+def start_godot(stack, port):
+    project = shutil.copytree(SHIPPED / "godot", stack.folder / f"game{port}")
+    (project / "project.godot").write_text("config_version=4\n")
+    script = "res://addons/dcc_mcp/headless.gd"
+    return stack.spawn("godot3-server", "--path", project, "-s", script, DCC_MCP_WS_PORT=str(port))
+
+
+def key_file(stack, port):
+    return stack.home / "daemon" / f"plugins-{port}.json"
 
 
 def handshake(port, query="", **headers):
@@ -70,12 +86,9 @@ def port(gateway):
     return start_bridge(gateway)[1]
 
 
-@pytest.mark.skipif(not shutil.which("godot3-server"), reason="needs godot3-server")
-def test_an_agent_builds_and_saves_a_godot_scene(gateway, port, tmp_path):
-    project = shutil.copytree(SHIPPED / "godot", tmp_path / "game")
-    (project / "project.godot").write_text("config_version=4\n")
-    godot = ["godot3-server", "--path", project, "-s"]
-    process = gateway.spawn(*godot, "res://addons/dcc_mcp/headless.gd", DCC_MCP_WS_PORT=str(port))
+@needs_godot
+def test_an_agent_builds_and_saves_a_godot_scene(gateway, port):
+    process, project = start_godot(gateway, port), gateway.folder / f"game{port}"
     host = joined(gateway, "godot")
 
     def refusal(tool, **arguments):
@@ -113,8 +126,8 @@ def test_an_agent_builds_and_saves_a_godot_scene(gateway, port, tmp_path):
     process.kill()
 
     (project / "check.gd").write_text(CHECK_SCENE)
-    found = gateway.run(*godot, "res://check.gd").stdout.partition("FOUND ")[2].partition("\n")[0]
-    assert json.loads(found) == ["Yard", 1, 5, 3, "ff0000"]
+    found = gateway.run("godot3-server", "--path", project, "-s", "res://check.gd").stdout.partition("FOUND ")[2]
+    assert json.loads(found.partition("\n")[0]) == ["Yard", 1, 5, 3, "ff0000"]
 
 
 @needs_node
@@ -146,7 +159,8 @@ def test_a_web_page_cannot_pose_as_a_plugin(gateway, port):
     assert handshake(port, Host="page.example") == 403
     assert handshake(port, Via="1.1 proxy") == 401
     assert [handshake(port, f"?token={token}", Origin="file://") for token in ("", "wrong")] == [401, 401]
-    token = gateway.endpoint()["token"]
+    assert handshake(port, f"?token={gateway.endpoint()['token']}") == 401  # So no plug-in has a reason to hold it.
+    token = json.loads(key_file(gateway, port).read_text())["token"]
     assert handshake(port, f"?token={token}", Origin="file://") == 101
     assert [handshake(port, Origin="file://", Authorization=f"Bearer {each}") for each in (token, "x")] == [101, 401]
 
@@ -169,10 +183,49 @@ def test_a_gateway_that_requires_its_token_requires_it_of_plugins(stack):
     stack.start_daemon("--require-token")
     (process, port), token = start_bridge(stack), stack.endpoint()["token"]
     assert handshake(port) == 401
-    start_sketch(stack, port, token)
+    start_sketch(stack, port)
     joined(stack, "sketch", {"Authorization": f"Bearer {token}"})
     process.terminate()
-    assert process.wait(10) == 0
+    assert process.wait(10) == 0 and not key_file(stack, port).exists()
+
+
+@pytest.mark.parametrize(
+    ("start", "dcc"),
+    [pytest.param(start_sketch, "sketch", marks=needs_node), pytest.param(start_godot, "godot", marks=needs_godot)],
+)
+def test_whoever_takes_the_port_of_a_dead_bridge_gets_nothing_of_use(stack, start, dcc):
+    bridge, port = start_bridge(stack)
+    bridge.kill()
+    bridge.wait()
+    tokens, heard = [], []
+
+    async def impostor(request):
+        link, token = web.WebSocketResponse(), request.query["token"]
+        await link.prepare(request)
+        heard.append((await link.receive_json())["type"])
+        acks = [[], [{"type": "hello_ack"}], [{"type": "hello_ack", "proof": token}]][len(tokens) % 3]
+        with suppress(ConnectionError):
+            for message in (*acks, {"type": "request", "id": 1, "method": "get_scene", "params": {}}):
+                await link.send_json(message)
+            if (frame := await link.receive()).type == aiohttp.WSMsgType.TEXT:
+                heard.append(frame.data)
+        tokens.append(token)
+        return link
+
+    async def main():
+        runner = web.ServerRunner(web.Server(impostor), shutdown_timeout=0.1)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        start(stack, port)
+        await asyncio.to_thread(wait_for, lambda: len(tokens) >= 3, "three attempts", 60)
+        await runner.cleanup()
+
+    asyncio.run(main())
+    assert set(heard) == {"hello"}
+    start_bridge(stack, port=port)
+    joined(stack, dcc)
+    assert handshake(port, f"?token={tokens[0]}") == 401
+    assert stack.request("GET", "/v1/instances", None, {"Authorization": f"Bearer {tokens[0]}"})[0] == 401
 
 
 def test_an_unruly_plugin_costs_only_its_own_calls(gateway):
@@ -261,3 +314,24 @@ def test_a_plugin_that_listens_is_a_host_while_it_does(gateway):
     ]
     wait_for(lambda: host.row() is None, "the host to leave")
     assert bridge.poll() is None
+
+
+LISTENER = """import os, socket, sys, time
+os.setuid(int(sys.argv[2]))
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+print(flush=True)
+time.sleep(3)  # As an application that is busy.
+print(listener.accept()[0].recv(4))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="Only root can act as another user")
+@pytest.mark.parametrize(("user", "gets"), [(0, "b'POST'"), (65534, "b''")])
+def test_the_bridge_sends_nothing_to_a_listener_of_another_user(gateway, user, gets):
+    port = free_port()
+    command = [sys.executable, "-c", LISTENER, str(port), str(user)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as listener:
+        listener.stdout.readline()
+        bridge = gateway.spawn(SERVER, "bridge", "--url", f"http://127.0.0.1:{port}/", DCC_MCP_BRIDGE_TOKEN="its-own")
+        assert listener.stdout.readline().strip() == gets
+    bridge.kill()

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
+from aiohttp import TCPConnector
 from yarl import URL
 
 from dcc_bridges.bridge.exchange import MAX_ANSWER_BYTES, PATIENCE_SECS, Exchange, Json, message_in, too_large
@@ -40,14 +41,14 @@ def loopback_url(text: str) -> URL:
 
 
 class HttpServer:
-    def __init__(self, url: URL, token: str | None = None) -> None:
+    def __init__(self, url: URL, token: str | None = None, connector: type[TCPConnector] = TCPConnector) -> None:
         self.url = url
         self.name = f"The server at {url.with_query(None)}"  # A query may hold a secret.
         tracing = aiohttp.TraceConfig()
         tracing.on_request_headers_sent.append(_note_sent)
         # aiohttp resends no POST. A connection is dropped before a server would drop it under a request.
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(keepalive_timeout=1),
+            connector=connector(keepalive_timeout=1),
             headers=_HEADERS | ({"Authorization": f"Bearer {token}"} if token else {}),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=PATIENCE_SECS),

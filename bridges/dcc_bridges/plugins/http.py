@@ -4,17 +4,44 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
+from typing import Any
+
+from aiohttp import TCPConnector
+from aiohttp.connector import Connection
 
 from dcc_bridges.bridge.exchange import PATIENCE_SECS, Exchange, Json
 from dcc_bridges.bridge.http import HttpServer, is_answer, loopback_url
 from dcc_bridges.mcp.protocol import METHOD_NOT_FOUND
 from dcc_bridges.plugins.plugin import Hello, Options, Plugin, read
+from dcc_bridges.web.owner import has_own_listener, is_own_connection
 from dcc_bus.errors import BusError
 
 log = logging.getLogger(__name__)
 
 POLL_SECS = 1
+LONGEST_PAUSE_SECS = 0.1
+
+
+class _OwnersOnly(TCPConnector):
+    """Another user who took the plug-in's port would get its token and the calls' arguments."""
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        with ExitStack() as unless_own:
+            unless_own.callback(connection.close)
+            pause = 0.001
+            while True:  # A connection has no owner until it is accepted, which a busy application does late.
+                transport = connection.transport
+                ends: list[Any] = [transport and transport.get_extra_info(end) for end in ("peername", "sockname")]
+                if not all(ends):
+                    raise BusError("not-ready", "The plug-in closed the connection at once.")
+                if await asyncio.to_thread(is_own_connection, ends[0][:2], ends[1][:2]):
+                    unless_own.pop_all()
+                    return connection
+                if pause == LONGEST_PAUSE_SECS and not await asyncio.to_thread(has_own_listener, ends[0][1]):
+                    raise BusError("not-ready", f"The program on port {ends[0][1]} is not yours, so nothing was sent.")
+                await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE_SECS))
 
 
 class _Listening(Plugin):
@@ -32,7 +59,7 @@ class _Listening(Plugin):
 
 
 async def serve(url: str, token: str | None, options: Options) -> None:
-    server, complaint = HttpServer(loopback_url(url), token), ""
+    server, complaint = HttpServer(loopback_url(url), token, _OwnersOnly), ""
     try:
         while True:
             try:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import json
 import logging
+import secrets
 import socket
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from aiohttp import WSMessage, WSMsgType, web
 
@@ -28,7 +30,7 @@ from dcc_bridges.web.connection import Connection, HttpRequest
 from dcc_bridges.web.edge import error_response
 from dcc_bus import __version__
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_bus.home import daemon_dir, owner_token
+from dcc_bus.home import daemon_dir, write_private
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +39,26 @@ MAX_COMPLAINTS = 100  # For each connection. A plug-in that sends noise may not 
 CLOSE_SECS = 1
 
 
+class _Key(NamedTuple):
+    """Made anew once the port is held, so whoever held it before has seen neither half."""
+
+    file: str
+    token: str  # A plug-in shows this.
+    proof: str  # The bridge answers with this.
+
+
 class _Connected(Plugin):
     def __init__(self, hello: Hello, options: Options, link: web.WebSocketResponse, request: HttpRequest) -> None:
         super().__init__(hello, options)
         self._link, self._request = link, request
         self._pending = Pending()
 
-    async def serve(self) -> None:
+    async def serve(self, proof: str) -> None:
         ending, complaints = f"{self.name} lost its connection.", 0
         try:
-            await self.node.refresh()
             ack = {"type": "hello_ack", "server": "dcc-mcp-bus", "version": __version__, "session_id": self.node.id}
-            await _send(self._link, ack)
+            await _send(self._link, ack | {"proof": proof})  # First, since a plug-in obeys nothing before it.
+            await self.node.refresh()
             log.info("%s is the instance %s", self.name, self.node.id)
             async for frame in self._link:
                 if frame.type == WSMsgType.ERROR:
@@ -108,7 +118,7 @@ async def serve(port: int, options: Options) -> None:
         # The link is to this machine, and a busy application answers no ping.
         link = web.WebSocketResponse(max_msg_size=MAX_ANSWER_BYTES, compress=False, timeout=CLOSE_SECS)
         try:
-            await _admit(request)
+            await _admit(request, key)
             if not link.can_prepare(request):
                 raise BusError("bad-request", "This port takes only the WebSocket connections of plug-ins.")
             if len(links) >= MAX_PLUGINS:
@@ -119,7 +129,7 @@ async def serve(port: int, options: Options) -> None:
         links.add(link)
         try:
             with suppress(ConnectionError):
-                await _converse(link, request, options)
+                await _converse(link, request, options, key.proof)
         finally:
             links.remove(link)
         return link
@@ -129,24 +139,27 @@ async def serve(port: int, options: Options) -> None:
     except OSError as error:
         cure = "Stop the program that has it, or choose another --ws-port."
         raise BusError("not-ready", f"Cannot listen on port {port} of 127.0.0.1: {error.strerror}. {cure}") from None
-    loop = asyncio.get_running_loop()
+    loop, port = asyncio.get_running_loop(), listener.getsockname()[1]
+    key = _Key(f"plugins-{port}.json", secrets.token_hex(32), secrets.token_hex(32))
+    write_private(key.file, json.dumps({"token": key.token, "proof": key.proof}))
     server = web.Server(handle, request_factory=functools.partial(HttpRequest, loop=loop))
     accepting = await loop.create_server(
         lambda: Connection(server, loop=loop, access_log=cast(Any, None)), sock=listener
     )
-    owner_token()  # On an enrolled machine no daemon has made it, and a user may have to copy it into a plug-in.
-    log.info("Waiting for plug-ins at ws://127.0.0.1:%s", listener.getsockname()[1])
+    log.info("Waiting for plug-ins at ws://127.0.0.1:%s", port)
     try:
         await asyncio.Future()
     finally:
+        with suppress(OSError):  # While the port is still held, or it might be the next bridge's file.
+            (daemon_dir() / key.file).unlink()
         accepting.close()
         await asyncio.gather(*(link.close(drain=False) for link in list(links)), return_exceptions=True)
         await server.shutdown(CLOSE_SECS)
 
 
-async def _admit(request: HttpRequest) -> None:
+async def _admit(request: HttpRequest, key: _Key) -> None:
     """By the rule of the daemon that runs now, or else of the one that this plug-in would start."""
-    admission = Admission(owner_token(), str(daemon_dir() / "token"), settings.resolve(None).require_token)
+    admission = Admission(key.token, str(daemon_dir() / key.file), settings.resolve(None).require_token)
     in_url = request.query.get("token")  # An embedded browser can set no header.
     credentials = request.headers.get("Authorization") if in_url is None else f"Bearer {in_url}"
     if credentials is not None:  # No page has the token, so it alone decides, whatever the Origin.
@@ -158,14 +171,14 @@ async def _admit(request: HttpRequest) -> None:
         await admission.check_connection(request)
 
 
-async def _converse(link: web.WebSocketResponse, request: HttpRequest, options: Options) -> None:
+async def _converse(link: web.WebSocketResponse, request: HttpRequest, options: Options, proof: str) -> None:
     await link.prepare(request)
     try:
         async with asyncio.timeout(PATIENCE_SECS):
             first = _message(await link.receive())
         if first["type"] != "hello":
             raise BusError("bad-request", "The first message must be `hello`.")
-        await _Connected(read("hello", first, Hello), options, link, request).serve()
+        await _Connected(read("hello", first, Hello), options, link, request).serve(proof)
     except (BusError, TimeoutError) as error:
         await _send(link, {"type": "parse_error", "message": str(error) or f"No `hello` came in {PATIENCE_SECS} s."})
     await link.close(drain=False)
