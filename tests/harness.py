@@ -215,7 +215,8 @@ class Stack:
         connection = self.connect()
         try:
             payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
-            connection.request(verb, path, payload, {"Content-Type": "application/json", **(headers or {})})
+            usual = {"Content-Type": "application/json", "x-dcc-mcp-caller": "tests"}  # One caller, for `undo`.
+            connection.request(verb, path, payload, usual | (headers or {}))
             response = connection.getresponse()
             return response.status, strict_json(response.read() or b"null")
         finally:
