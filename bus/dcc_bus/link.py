@@ -106,6 +106,7 @@ class Link:
                 return messages
             if self._far and not self._greeted:
                 self._dial_failed(parse_monitor_message(sockets.read_frames(self._monitor))["event"])
+                farewell = wire.pack({"error": self.problem and self.problem.to_dict()})
         except zmq.Again:
             pass  # What `wait` saw went with the connection.
         except BusError as error:

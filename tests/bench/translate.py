@@ -70,7 +70,7 @@ PLUGIN = """
 const run = ({ word }) => ({ content: [{ type: "text", text: word }] });
 const input_schema = { properties: { word: { type: "string" } }, required: ["word"] };
 const echo = { input_schema, run, read_only: true };
-require(process.argv[1]).connect({ url: process.argv[2], client: "echo", tools: { echo } });
+require(process.argv[1]).connect({ port: process.argv[2], client: "echo", tools: { echo } });
 """
 SKILL = {
     "SKILL.md": "---\nname: words\ndescription: Words.\nmetadata: {dcc-mcp: {tools: tools.yaml}}\n---\n",
@@ -177,7 +177,7 @@ def time_plugin(stack, server):
     daemon, port = stack.start_daemon(), free_port()
     bridge = stack.spawn(BIN / "dcc-mcp-server", "bridge", "--ws-port", str(port))
     client = ROOT / "bridges/dcc_bridges/plugins/javascript/dcc-mcp.js"
-    stack.spawn("node", "-e", PLUGIN, client, f"ws://127.0.0.1:{port}")
+    stack.spawn("node", "-e", PLUGIN, client, str(port))
     return time_http(stack, daemon, bridge, path=f"/mcp/{stack.join(bridge).id}")
 
 

@@ -146,7 +146,7 @@ def test_bridged_programs_follow_the_enrolment(studio, desk):
     assert text(translated.call("echo", word="far")) == "far"
     wait_for(lambda: f":{port} " in desk.machine.shell("ss -ltn"), "the bridge")
     client = ROOT / "bridges/dcc_bridges/plugins/javascript/dcc-mcp.js"
-    desk.spawn("node", HERE / "sketch.js", client, f"ws://127.0.0.1:{port}")
+    desk.spawn("node", HERE / "sketch.js", client, str(port))
     wait_for(lambda: studio.gateway.get("/v1/instances?dcc_type=sketch")["total"], "the plug-in")
     assert bridge.poll() is None and not desk.daemons()
 
@@ -278,3 +278,25 @@ def test_revoking_drops_the_link_and_says_why(studio, other, raw):
     assert status == 410 and "revoked" in json.dumps(body)
     wait_for(lambda: "has been revoked" in (other.folder / "output.log").read_text(), "the host's log")
     assert output_of(other.cli("node", "leave"))["left"] and not (other.home / "daemon" / enrolment.JOINED).exists()
+
+
+@pytest.mark.parametrize("link", ["up", "down"])
+def test_revoking_stops_the_tools_that_run_there(studio, link):
+    desk = studio.desk(f"leaver-{link}")
+    host, stopped = studio.serve(desk), desk.folder / "stopped"
+    code = f"""import time, dcc_mcp_core
+try:
+    while True:
+        dcc_mcp_core.check_cancelled()
+        time.sleep(0.01)
+finally:
+    open({str(stopped)!r}, "w").close()"""
+    host.post("probe__execute_python", {"code": code}, **{"dcc.async": True})
+    wait_for(lambda: (host.row()["busy"] or {}).get("tool"), "the tool to start")
+    if link == "down":
+        studio.gateway.kill_daemon()
+    studio.gateway.cli("node", "revoke", f"leaver-{link}")
+    if link == "down":
+        assert not stopped.exists()
+        studio.start()
+    wait_for(stopped.exists, "the tool to stop")

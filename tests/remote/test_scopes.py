@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -256,3 +257,18 @@ def test_a_run_keeps_its_scope_through_a_restart_and_the_owners_resume(studio):
     assert settled(studio, run)["status"] == "failed"
     assert studio.post(f"/v1/workflows/{run}/resume", {})[0] == 200
     assert settled(studio, run)["status"] == "failed" and "smuggled" not in marks(studio.other)
+
+
+def test_a_token_that_was_revoked_while_no_daemon_ran_has_its_work_ended_by_the_next(stack):
+    stack.start_daemon()
+    host, guest = stack.start_host(), Guest(stack, "leaver")
+    run = start_run(guest, GATE)
+    job = guest.call(host.slug("probe__count_apart"), ASYNC, steps=10**6)[1]["output"]["job_id"]
+    wait_for(lambda: stack.get(f"/v1/jobs/{job}")["progress"], "the job to start")
+    host.process.send_signal(signal.SIGSTOP)  # Or it would start the next daemon.
+    stack.kill_daemon()
+    answer(stack.cli("gateway", "token", "revoke", "leaver"))
+    stack.start_daemon()
+    host.process.send_signal(signal.SIGCONT)
+    assert wait_for(lambda: stack.get(f"/v1/jobs/{job}").get("failure"), "the job's end")["kind"] == "unauthorized"
+    assert settled(stack, run)["status"] == "cancelled"

@@ -218,7 +218,7 @@ def test_a_faulty_relay_cannot_make_a_request_the_owners(shared, relay):
     ]
 
     async def outcome(link, verb, target, headers, pieces):
-        stream, head = link.open(), Request(verb, target, headers, "owner", False)
+        stream, head = link.open(), Request(verb, target, headers, "owner", False, time.time(), int(time.time()) + 600)
         try:
             for number, piece in enumerate(pieces, 1):
                 await stream.send(piece.encode(), number == len(pieces), head if number == 1 else None)

@@ -124,6 +124,46 @@ def test_one_name_is_revoked_while_the_others_go_on(shared, relay):
     assert status(leaked) == 401
 
 
+def start_job(stack, relay, tunnel, token):
+    body = {"tool_slug": "probe__count_apart", "arguments": {"steps": 10**6}, "meta": {"dcc.async": True}}
+    job = "/v1/jobs/" + relay.request("POST", f"/tunnel/{tunnel}/v1/call", token, body)[1]["output"]["job_id"]
+    wait_for(lambda: stack.get(job)["progress"], "the job to start")
+    return job
+
+
+def has_ended_unauthorized(stack, job):
+    return wait_for(lambda: stack.get(job).get("failure"), "the job's end")["kind"] == "unauthorized"
+
+
+def test_a_clients_work_ends_with_its_token_and_nobody_elses_does(stack):
+    stack.start_daemon(), stack.start_host()
+    relay = Relay(stack)
+    agent = relay.start_agent(stack, "desk")
+    jobs = {name: start_job(stack, relay, DESK, relay.client(DESK, name=name)) for name in ("Kit", "ana", "rin")}
+    spec = {"name": "test", "steps": [{"id": "ask", "kind": "approve"}]}
+    call = {"tool_slug": "workflows_run", "arguments": {"spec": spec}}
+    assert relay.request("POST", f"/tunnel/{DESK}/v1/call", relay.client(DESK, name="Kit"), call)[0] == 200
+
+    relay.issuer.revocations.add("client", "kit")
+    assert has_ended_unauthorized(stack, jobs["Kit"])
+    wait_for(lambda: [run["status"] for run in stack.get("/v1/workflows")["runs"]] == ["cancelled"], "the run")
+
+    agent.kill()
+    relay.issuer.revocations.add("client", "ana")
+    relay.process.kill(), relay.process.wait()
+    relay.start()
+    agent = relay.start_agent(stack, "desk")
+    assert has_ended_unauthorized(stack, jobs["ana"])
+
+    renewed = start_job(stack, relay, DESK, relay.client(DESK, name="Kit", seconds=4))
+    assert relay.request("GET", f"/tunnel/{DESK}{renewed}", relay.client(DESK, name="Kit"))[0] == 200
+    assert has_ended_unauthorized(stack, start_job(stack, relay, DESK, relay.client(DESK, name="brief", seconds=5)))
+    assert [stack.get(job)["status"] for job in (renewed, jobs["rin"])] == ["running"] * 2
+
+    relay.issuer.revocations.add("agent", "desk")
+    assert agent.wait(30) == 1 and has_ended_unauthorized(stack, jobs["rin"])
+
+
 def test_a_full_relay_and_a_taken_name_wait_for_an_eviction(shared):
     relay = Relay(shared, "--max-tunnels", "1", "--stale-timeout-secs", "2")
     first, log = relay.start_agent(shared, "one", "--capabilities", "first"), shared.folder / "output.log"

@@ -256,7 +256,7 @@ def update_manifests(random):
 
 
 def tunnel_frames(random):
-    head = link.Request("POST", "/mcp", {"accept": "a"}, "ana", False)
+    head = link.Request("POST", "/mcp", {"accept": "a"}, "ana", False, 1.5, 2)
     frame = random.choice([link.Data(1, b"{}", True, head), link.Credit(1, 9), link.Close(1, "timeout", "a", False)])
     with suppress(msgspec.DecodeError, UnicodeError):  # The two that end a link as a breach of the protocol.
         read = link._decode(mutation.binary(random, link._encode(frame)))

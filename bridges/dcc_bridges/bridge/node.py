@@ -179,10 +179,14 @@ class BridgeNode:
                     self._send(wire.REPLY, work.call_id, work.reply)
         elif kind == wire.GOODBYE:
             self.joined = False
+            is_revoked = (body.get("error") or {}).get("kind") == "unauthorized"
             for work in list(self._works.values()):
                 if not work.sent and work.reply is None:
                     del self._works[work.call_id]
                     work.task.cancel()
+                elif is_revoked and not work.stopping and work.reply is None:
+                    work.stopping = True
+                    self._in_background(self._stop(work))
 
     async def _stop(self, work: _Work) -> None:
         if await self._backend.cancel(work):

@@ -121,7 +121,7 @@ class Daemon:
         while not self._stopping and not ((self._replaced or self._is_idle()) and await self._drain()):
             await asyncio.sleep(0.02 if self._replaced else 0.1)
             self._gateway.workflows.load_if_needed()
-            self._guests.tokens.refresh()
+            self._guests.refresh()
         if self._stopping:
             write_private(launch.STOPPED, "")
             self._accepting.close()
@@ -163,6 +163,7 @@ class Daemon:
         remote = self._guests.open(self._settings, self._edge)
         await self._accept()
         self._gateway.workflows.load_if_needed()
+        self._guests.end_inherited_work()
         self._ports = InstancePorts(self._gateway.registry, self._edge)
         gateway = self._gateway
         endpoint: dict[str, Any] = {"url": gateway.base_url, "token": self._token, "bus": bus, "epoch": gateway.epoch}

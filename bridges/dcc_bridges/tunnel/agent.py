@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -19,7 +19,8 @@ import msgspec
 
 from dcc_bridges.cli.terminal import printable
 from dcc_bridges.tunnel import rules
-from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, PROTOCOL, Link, Registered, Stream
+from dcc_bridges.tunnel.guests import GuestList
+from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, PROTOCOL, Link, Registered, Request, Stream
 from dcc_bridges.tunnel.target import Target
 from dcc_bridges.web.credentials import token_in
 from dcc_bus import __version__
@@ -56,6 +57,7 @@ class Agent:
         self._instance_id = secrets.token_hex(16)
         self._serving: dict[asyncio.Task[None], Stream] = {}
         self._link: Link | None = None
+        self._guests: GuestList | None = None
         self._is_draining = False
 
     async def run(self) -> None:
@@ -67,6 +69,10 @@ class Agent:
         dialling = asyncio.create_task(self._keep_dialling())
         try:
             await asyncio.shield(dialling)
+        except BusError:
+            if self._guests is not None:  # No word of their revocation could come now.
+                self._guests.dismiss(self._guests.frame())
+            raise
         finally:
             self._is_draining = True
             if calls := [task for task, stream in self._serving.items() if not rules.only_listens(stream.head)]:
@@ -122,6 +128,9 @@ class Agent:
                 registered = msgspec.msgpack.decode(await websocket.receive_bytes(), type=Registered)
             log.info("Clients reach this %s at %s/mcp", options.dcc, printable(registered.public_url))
             link = self._link = Link(websocket, transports[-1])
+            guests = self._guests = GuestList(registered.public_url, options.dcc)
+            link.on_guests = guests.dismiss
+            await link.send(guests.frame())
             stale_secs = registered.stale_timeout_secs
             await link.run(min(options.heartbeat_secs, stale_secs / 3), stale_secs, self._accept)
             return link.why_ended
@@ -135,6 +144,8 @@ class Agent:
         try:
             if self._is_draining:
                 raise BusError("not-ready", "The tunnel's agent is stopping.")
+            if self._guests and self._link and self._guests.admit(cast(Request, stream.head)):
+                self._link.send_soon(self._guests.frame())
             await self._target.serve(stream)
         except BusError as error:
             await stream.close(error)

@@ -17,12 +17,13 @@ from msgspec import DecodeError, Meta, Struct, msgpack
 from dcc_bridges.tunnel.tokens import Name
 from dcc_bus.errors import UNKNOWN, BusError
 
-PROTOCOL = "1"
+PROTOCOL = "2"
 CHUNK_BYTES = 64 << 10
 WINDOW_BYTES = 1 << 19
 MAX_FRAME_BYTES = 2 * CHUNK_BYTES
 MAX_HEAD_CHARS = 8 << 10
 MAX_STREAMS = 256
+MAX_GUESTS = 1000
 
 Headers = dict[str, str]
 
@@ -37,6 +38,8 @@ class Request(Frame):
     headers: Headers
     client: Name
     read_only: bool
+    issued_at: float  # These two are its token's.
+    expires_at: int
 
 
 class Response(Frame):
@@ -69,6 +72,12 @@ class Heartbeat(Frame):
     pass
 
 
+class Guests(Frame):
+    """From an agent, the clients that may have work on its workstation. From the relay, those of them now revoked."""
+
+    issued_at: dict[Name, float]
+
+
 class Registered(Struct):
     """The relay's first message."""
 
@@ -78,7 +87,7 @@ class Registered(Struct):
 
 
 _encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(Data | Credit | Close | Heartbeat).decode
+_decode = msgpack.Decoder(Data | Credit | Close | Heartbeat | Guests).decode
 _RESET_ON_CLOSE = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
@@ -165,9 +174,11 @@ class Link:
         self.streams: dict[int, Stream] = {}
         self.heard_at = time.monotonic()
         self.why_ended = ""
+        self.on_guests: Callable[[Guests], None] = lambda _: None
         self.loop = asyncio.get_running_loop()
         self._websocket, self._transport = websocket, transport
         self._latest = 0
+        self._sending: set[asyncio.Task[None]] = set()
 
     def open(self) -> Stream:
         self._latest += 1
@@ -180,6 +191,10 @@ class Link:
         except (OSError, RuntimeError):  # uvloop raises the second for a connection that has closed.
             self.end("the connection closed")
 
+    def send_soon(self, frame: Frame) -> None:
+        self._sending.add(task := self.loop.create_task(self.send(frame)))
+        task.add_done_callback(self._sending.remove)
+
     async def run(self, beat_secs: float, stale_secs: float, accept: Callable[[Stream], None] | None = None) -> None:
         """Return when the link has ended. Reading never waits for a stream, nor for a write."""
         timers = asyncio.create_task(self._beat(beat_secs)), asyncio.create_task(self._watch(stale_secs))
@@ -188,6 +203,9 @@ class Link:
                 self.heard_at = time.monotonic()
                 frame = _decode(message.data)
                 if isinstance(frame, Heartbeat):
+                    continue
+                if isinstance(frame, Guests):
+                    self.on_guests(frame)
                     continue
                 if accept and isinstance(frame, Data) and isinstance(frame.head, Request):
                     if frame.stream in self.streams or len(self.streams) >= MAX_STREAMS:

@@ -17,7 +17,16 @@ from aiohttp import web
 
 from dcc_bridges.loop import until
 from dcc_bridges.tunnel import forward, rules, tokens, websocket
-from dcc_bridges.tunnel.link import MAX_FRAME_BYTES, MAX_HEAD_CHARS, MAX_STREAMS, PROTOCOL, Link, Registered, Request
+from dcc_bridges.tunnel.link import (
+    MAX_FRAME_BYTES,
+    MAX_HEAD_CHARS,
+    MAX_STREAMS,
+    PROTOCOL,
+    Guests,
+    Link,
+    Registered,
+    Request,
+)
 from dcc_bridges.tunnel.tokens import Claims, Issuer, Role
 from dcc_bridges.web.connection import Connection
 from dcc_bridges.web.edge import error_response
@@ -52,6 +61,7 @@ class _Tunnel:
     facts: dict[str, Any]
     link: Link
     clients: Counter[str] = field(default_factory=Counter)
+    guests: dict[str, float] = field(default_factory=dict)  # As its agent last listed them.
 
 
 class Relay:
@@ -101,6 +111,11 @@ class Relay:
                     use.end(f"its agent is refused ({refusal.message})")
                 elif use.transport:
                     use.transport.abort()
+        for tunnel in self._tunnels.values():
+            guests = tunnel.guests
+            if revoked := {name: at for name, at in guests.items() if revocations.holds("client", name, at)}:
+                tunnel.guests = {name: at for name, at in guests.items() if name not in revoked}
+                tunnel.link.send_soon(Guests(revoked))
 
     async def _agent_port(self, request: web.BaseRequest) -> web.StreamResponse:
         """Clients are served here too, so that one base URL, or one proxied port, does for both."""
@@ -129,6 +144,7 @@ class Relay:
         socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_FRAME_BYTES)
         link = Link(socket, request.transport)
         tunnel = self._tunnels[name] = _Tunnel(instance_id, facts, link)
+        link.on_guests = lambda listed: setattr(tunnel, "guests", listed.issued_at)
         self._uses[link] = "agent", claims
         try:
             await socket.prepare(request)  # Neither this nor the next line yields, so no request can come between.
@@ -175,7 +191,7 @@ class Relay:
         headers = rules.passing(request.headers, rules.REQUEST_HEADERS)
         if len(target) + sum(map(len, (*headers, *headers.values()))) > MAX_HEAD_CHARS:
             raise BusError("too-large", f"A request's path and headers have at most {MAX_HEAD_CHARS} characters.")
-        head = Request(request.method, target, headers, claims.sub, claims.read_only)
+        head = Request(request.method, target, headers, claims.sub, claims.read_only, claims.iat, claims.exp)
         is_awaited = not rules.only_listens(head)
         body, tunnel = await forward.small_body(request), self._live(name)
         if tunnel.clients[claims.sub] >= MAX_CLIENT_STREAMS or tunnel.clients.total() >= MAX_STREAMS:

@@ -53,8 +53,8 @@ class Revocations:
         with self.path.open("a") as file:
             file.write(f"\n{role} {name} {time.time()}")
 
-    def holds(self, role: Role, claims: Claims) -> bool:
-        return claims.iat <= self._until.get((role, claims.sub.lower()), -1)
+    def holds(self, role: Role, name: str, issued_at: float) -> bool:
+        return issued_at <= self._until.get((role, name.lower()), -1)
 
     def refresh(self) -> None:
         try:
@@ -99,7 +99,7 @@ class Issuer:
     def refusal(self, role: Role, claims: Claims) -> BusError | None:
         if claims.exp <= time.time():
             return BusError("unauthorized", "The token has expired.")
-        if self.revocations.holds(role, claims):
+        if self.revocations.holds(role, claims.sub, claims.iat):
             return BusError("unauthorized", "The token has been revoked.")
         if self.revocations.problem:  # Not `unauthorized`, which would make every agent exit.
             return BusError("not-ready", "The relay cannot read its revoked tokens. Its log says why.")

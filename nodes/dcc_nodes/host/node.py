@@ -220,6 +220,8 @@ class HostNode:
         elif kind == wire.GOODBYE:
             self._welcomed = False
             self._waiting.clear()  # Their callers may already have been told that they failed.
+            if (wire.unpack(body).get("error") or {}).get("kind") == "unauthorized":  # The enrolment was revoked.
+                self.cancel_all()
             self._dismiss_questions("The link to the gateway was lost.")
 
     def _ask(self, work: Work) -> None:

@@ -7,12 +7,13 @@ import re
 import secrets
 import time
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
+from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.record import Origin
@@ -93,13 +94,13 @@ class Runs:
         status = self.status(run_id, caller)
         return status | {"cancelled": status["status"] == "cancelled"}
 
-    def cancel_all_of(self, principal: str) -> None:
+    def cancel_all_of(self, has_ended: Callable[[Grant], bool]) -> None:
         async def cancel(run: Run) -> None:
             with suppress(BusError):  # The store has logged it, and each further step would be refused.
                 await run.cancel()
 
         for run in self.active.values():
-            if run.record.origin.principal == principal and run.record.completed_at is None:
+            if has_ended(run.record.grant) and run.record.completed_at is None:
                 self._spawn(cancel(run))
 
     async def resume(self, run_id: str, force: list[str], inputs: Json, caller: Caller, home: Instance | None) -> bool:

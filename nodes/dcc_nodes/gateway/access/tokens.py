@@ -14,6 +14,7 @@ import msgspec
 
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir, write_private
+from dcc_nodes.gateway.access import tunnel_guests
 from dcc_nodes.gateway.access.grants import RIGHTS, Grant, Right
 
 log = logging.getLogger(__name__)
@@ -81,6 +82,7 @@ class Tokens:
 
     def __init__(self) -> None:
         self.on_end: list[Callable[[str], None]] = []  # Each is told the principal of a token that no longer holds.
+        self.tunnel_guests = tunnel_guests.TunnelGuests()
         self._path = daemon_dir() / FILE
         self._version: object = None
         self._by_digest: dict[str, Entry] = {}
@@ -96,12 +98,16 @@ class Tokens:
 
     def check(self, grant: Grant) -> None:
         """For work that goes on after its request, such as a job or a workflow's next step."""
+        if not self.holds(grant):
+            raise ended(grant.principal)
+
+    def holds(self, grant: Grant) -> bool:
         if self._version is None:
             self.refresh()
         if grant.principal.startswith(PREFIX):
             entry = self._active.get(grant.principal)
-            if entry is None or entry.status != "active" or entry.grant != grant:
-                raise ended(grant.principal)
+            return entry is not None and entry.status == "active" and entry.grant == grant
+        return not grant.principal.startswith(tunnel_guests.PREFIX) or self.tunnel_guests.holds(grant)
 
     def refresh(self) -> None:
         try:
