@@ -11,6 +11,7 @@ import typer
 
 from dcc_bridges import json_text
 from dcc_bridges.cli import terminal
+from dcc_bridges.cli.launcher import launcher
 from dcc_bridges.web.client import GatewayClient
 from dcc_bridges.web.profiles import Aim
 from dcc_bus import launch
@@ -105,6 +106,7 @@ class Invocation:
         """None is this machine's daemon. A profile's token is used only with that profile's own address."""
         aim = Aim("local") if url is None else self.aim if url == self.aim.url else Aim(base_url=url)
         self._gateway = aim.client(may_start and not self.no_auto_gateway)
+        self._gateway.headers["x-dcc-mcp-caller"] = launcher() or ""
         return self._gateway
 
     def reconnect(self) -> None:

@@ -79,7 +79,7 @@ class Traffic:
                 headers = {key: self._safe(name) for key, name in zip(_HEADERS, names, strict=True) if name}
             meta = getattr(request, "meta", None)
             session = (meta and meta.agent_context.session_id) or caller.session_id
-            if session is None and caller.link:  # An MCP session's own id would let a reader act in it.
+            if session is None and caller.link and caller.via == "mcp":  # Its own id would let a reader act in it.
                 session = f"mcp-{zlib.crc32(caller.link.encode(errors='replace')):08x}"
             call = Call(next(self._numbers), url, caller.via, session and self._safe(session), headers)
             asked = _as_sent(request, caller)

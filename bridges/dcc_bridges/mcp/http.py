@@ -163,7 +163,7 @@ class Mcp:
         link = headers.get(protocol.RELAY_HEADER) or session
         caller.client = link or caller.client
         if caller.agent_id is None:
-            caller.agent_id, caller.link = client.name, link and link[:MAX_LINK_CHARS]
+            caller.agent_id, caller.link = client.name, link[:MAX_LINK_CHARS] if link else caller.link or ""
         caller.request_id = None  # An MCP client's headers are set once, for all of its calls.
         caller.instance_id = place.get("instance_id")
         caller.interrupts = True

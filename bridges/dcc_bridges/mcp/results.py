@@ -113,6 +113,8 @@ async def of_tool(response: Json, request: Request, toon: bool) -> Json:
     extras = trimmer.response(response)
     output, hints = extras.pop("output"), response["_meta"].get("dcc.next_tools")
     extras.pop("next_tools", None)
+    if request.caller.link == "" and (record := request.caller.record) and record.lane == "edit":
+        extras["request_id"] = response["request_id"]  # Such a caller has to name the edit to `undo`.
     if "dcc.job" in response["_meta"]:
         output = response["output"] | output
     if isinstance(output, dict) and not extras.keys() & output.keys():

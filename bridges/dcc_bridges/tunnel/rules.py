@@ -20,7 +20,7 @@ _QUERY = re.compile(r"[!-~]*")
 _VALUE = re.compile(r"[ -~]*")
 _SHARED = "content-type|mcp-[a-z0-9_-]+"
 REQUEST_HEADERS = re.compile(
-    f"{_SHARED}|accept|last-event-id|traceparent|x-request-id|x-dcc-mcp-agent-id|x-dcc-mcp-agent-session-id"
+    f"{_SHARED}|accept|last-event-id|traceparent|x-request-id|x-dcc-mcp-(?:agent-id|agent-session-id|caller)"
 )
 RESPONSE_HEADERS = re.compile(
     f"{_SHARED}|allow|cache-control|content-disposition|retry-after|x-accel-buffering|x-dcc-mcp-[a-z-]+"

@@ -86,6 +86,8 @@ def caller_of(request: HttpRequest, via: str) -> Caller:
     request_id, agent_id, session_id = names
     trace = headers.get("traceparent")
     caller = Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None, trace)
+    if agent_id is None and (link := headers.get("x-dcc-mcp-caller")):
+        caller.link = ascii(link[: limits.MAX_ID_CHARS])
     if (grant := request.grant) is not OWNER:
         caller.grant, caller.principal, caller.base_url = grant, grant.principal, request.base_url
     return caller

@@ -149,6 +149,11 @@ class Replay:
         body = {key: value for key, value in step.params.items() if key not in ("response_format", "compact")}
         if step.method in CALLS:
             body["meta"] = self._meta(step, body)
+        if _tool(body) == "undo" and list(map(_shape, _answers(step.answer))) == ["success"]:
+            # The call that it named has another id now, and was the latest.
+            body["arguments"] = {
+                key: value for key, value in as_object(body.get("arguments")).items() if key == "steps"
+            }
         if step.method == "call_batch":  # A call with a `meta` of its own cannot be part of one undo step.
             body["calls"] = [c | {"meta": self._meta(step, c)} if c.get("meta") else c for c in body["calls"]]
         return body

@@ -156,7 +156,7 @@ class GatewayNode:
         if kind == wire.CALL:
             if request_id in requests:
                 raise BusError("bad-request", f"The request {request_id!r} is still open. Give each a new id.")
-            caller = Caller("bus", name)
+            caller = Caller("bus", name, link=name)
             task = asyncio.get_running_loop().create_task(self._serve(message, caller, len(requests)))
             requests[request_id] = task, caller
             task.add_done_callback(lambda _: requests.pop(request_id))

@@ -31,6 +31,11 @@ class Origin(Struct, frozen=True, gc=False):
         return self.agent if self.link is None else f"{self.agent}\x1f{self.link}"
 
     @property
+    def is_distinct(self) -> bool:
+        """Whether no other caller has this identity by accident. An empty link marks an id that is a product's name."""
+        return bool(self.link or self.session_id or (self.agent_id and self.link is None))
+
+    @property
     def agent(self) -> str:
         """The scope of request ids. It has no link in it, because a repeat often follows a reconnect."""
         return f"{self.principal}\x1f{self.agent_id or ''}\x1f{self.session_id or ''}"

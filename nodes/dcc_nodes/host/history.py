@@ -77,12 +77,20 @@ class History:
                 if owner != caller:
                     raise UndoRefused(f"Another agent's later step, {label!r}, would be undone too.")
             labels = [step.label for step in steps[-count:]]
-            self._undo.revert(labels)
+            copy = self._undo.revert(labels)
         except UndoRefused as refusal:
             return skill_error(
                 f"Nothing was undone. {refusal}", "undo_refused", prompt="Correct the scene with new edits."
             )
-        return skill_success(f"Undid {', '.join(reversed(labels))}.", undone=labels[::-1])
+        kept: dict[str, Any] = {"copy_before": copy} if copy else {}
+        return skill_success(f"Undid {', '.join(reversed(labels))}.", undone=labels[::-1], **kept)
+
+    def undo_own(self, call_id: str, agent: str) -> dict[str, Any]:
+        """Revert the step of one call, if this agent made it, over whichever connection."""
+        self.settle()
+        if any(step.call_id == call_id and f"{step.caller}\x1f".startswith(f"{agent}\x1f") for step in self._steps):
+            return self.undo(1, agent, call_id)
+        return skill_error("Nothing was undone. No edit of yours on this host has that request id.", "undo_refused")
 
     def roll_back(self, caller: str) -> str | None:
         """Revert the step that has just ended. Return why not, if that is impossible."""

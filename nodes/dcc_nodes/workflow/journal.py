@@ -60,7 +60,8 @@ class RunRecord(Struct, kw_only=True):
     def caller(self) -> Caller:
         origin = self.origin
         caller = Caller("workflow", self.id, origin.principal, None, origin.agent_id, origin.session_id)
-        caller.instance_id, caller.dcc, caller.link = self.pinned_instance, self.pinned_dcc, origin.link
+        caller.instance_id, caller.dcc = self.pinned_instance, self.pinned_dcc
+        caller.link = origin.link if origin.is_distinct else self.id  # A run can always undo its own steps.
         caller.grant = self.grant
         return caller
 

@@ -109,6 +109,7 @@ async def _one_by_one(calls: Calls, request: BatchRequest, record: Record, calle
             request_id=_part(record, index).request_id,
             agent_id=origin.agent_id,
             session_id=origin.session_id,
+            link=origin.link,
             job_after_secs=patience,
         )
         own_meta = item.meta or replace(meta, request_id=None, idempotency_key=None)

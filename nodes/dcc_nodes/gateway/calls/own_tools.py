@@ -22,7 +22,10 @@ OWN_SKILL = declared_skill(
                 "Each editing call or batch is one step, even if it failed; a batch that was rolled back is none."
             ),
             "search_aliases": ["revert", "roll back", "take back", "mistake"],
-            "input_schema": _takes(steps={"type": "integer", "minimum": 1, "maximum": 256, "default": 1}),
+            "input_schema": _takes(
+                steps={"type": "integer", "minimum": 1, "maximum": 256, "default": 1},
+                request_id={"type": "string", "description": "From the result of the one edit to undo."},
+            ),
             "annotations": {"read_only_hint": False},
         },
         {

@@ -95,6 +95,9 @@ class Calls:
         record.steps[position] = Step(tool.name, tool.skill, is_ui_control=tool.served_by == "ui_control")
         plan = planning.plan(host, tool, arguments.read(request), record.origin, self._policy)
         record.steps[position] = plan.step
+        if plan.method == "undo" and "own_call" in plan.params:  # The host knows a call only by the gateway's id.
+            named = self.holder_of_id(msgspec.structs.replace(record, request_id=plan.params["own_call"]))
+            plan.params["own_call"] = named.id if named else plan.params["own_call"]
         if caller.secrets:
             plan.step.arguments, plan.step.intact = excerpt_of(request, plan.step, caller.secrets), False
         return host, plan

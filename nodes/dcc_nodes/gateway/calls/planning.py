@@ -53,8 +53,7 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
         poll_tool,
     )
     if tool is UNDO:
-        params = {"tool": tool.name, "steps": int(checked.get("steps", 1)), "caller": origin.identity}
-        return Plan(tool, "undo", "edit", params, 0, step)
+        return Plan(tool, "undo", "edit", _undo_params(host, checked, origin), 0, step)
     if tool.served_by:
         if tool.served_by == "ui_control":
             step.arguments, step.is_ui_control = masking.excerpt(masking.without_input(checked)), True
@@ -82,6 +81,22 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
     elif tool.script is None:
         params["name"] = tool.short_name
     return Plan(tool, "run", lane, params, len(packed), step)
+
+
+def _undo_params(host: Instance, checked: Json, origin: Origin) -> Json:
+    params = {"tool": UNDO.name, "steps": int(checked.get("steps", 1)), "caller": origin.identity}
+    if "request_id" in checked:
+        if params["steps"] != 1:
+            raise BusError("bad-request", "A `request_id` names one step. Undo them one at a time, the latest first.")
+        # A host that does not know `own_call` then finds no step.
+        return params | {"caller": "", "own_call": checked["request_id"], "agent": origin.agent}
+    if host.hello.undo and not origin.is_distinct:
+        raise BusError(
+            "bad-request",
+            "Nothing was undone, since nothing tells your edits from another caller's. Give `undo` the argument "
+            "`request_id` from your edit's result, or send an `x-dcc-mcp-agent-id` header with every call.",
+        )
+    return params
 
 
 def check_size(size: int) -> None:
