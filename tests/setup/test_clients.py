@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -94,6 +95,42 @@ def test_a_stale_entry_is_found_and_mended_and_keeps_what_the_user_added(machine
     machine.setup("--client", "gemini")
     mended = old | {"command": str(BIN / "dcc-mcp-server"), "env": guard}
     assert json.loads(path.read_text()) == {"mcpServers": {"dcc-mcp": mended}}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("claude-desktop", ["/Applications/Claude.app/Contents/MacOS/Claude"]),
+        ("claude-desktop", ["C:\\Program Files\\WindowsApps\\Claude_1.1_x64__pzs8\\app\\Claude.exe", "-B"]),
+        ("claude-code", ["claude"]),
+        ("gemini", ["node", "-I", "gemini"]),
+    ],
+)
+def test_a_client_that_would_write_its_old_settings_back_is_left_out_while_it_runs(machine, name, words):
+    paths = {each: machine.write(*file) for each, file in FILES.items()}
+    machine.write("gemini", "input()")
+    options = {"executable": os.path.realpath(sys.executable), "stdin": subprocess.PIPE, "cwd": machine.folder}
+    environment = machine.env | {"PYTHONHOME": sys.base_prefix}
+    with subprocess.Popen(words, env=environment, **options):  # A Python under the client's name.
+        [refusal] = machine.setup(status=1)["refused"]
+        assert "Quit" in refusal and ("claude mcp add" in refusal) == (name == "claude-code")
+        assert [each for each, path in paths.items() if b"dcc-mcp" not in path.read_bytes()] == [name]
+    with subprocess.Popen(words, env=environment | {"HOME": str(machine.programs)}, **options):
+        assert machine.setup()["status"] == "done"
+    with subprocess.Popen(words, env=environment, **options):
+        assert machine.setup()["status"] == "unchanged"
+
+
+def test_doctor_finds_an_entry_that_its_client_has_dropped(machine):
+    machine.write(*FILES["cursor"])
+    assert not machine.findings("problem")
+    machine.setup()
+    machine.write(*FILES["cursor"])
+    machine.setup("--client", "codex")
+    [problem] = machine.findings("problem", status=1)
+    assert problem.startswith("Cursor") and "no longer" in problem
+    machine.setup("--remove", "--client", "cursor")
+    assert not machine.findings("problem")
 
 
 def test_nothing_changes_without_consent(machine):

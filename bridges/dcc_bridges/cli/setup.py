@@ -1,7 +1,9 @@
 """`setup` and `install`: show a plan, ask, and carry it out."""
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +67,8 @@ def setup(
         advice = "Open your DCC and your client, or restart those that are open."
         if not hosts and not client:
             advice = "No DCC was found. Name one with `dcc-mcp-cli install --dcc-type DCC --dcc-path FOLDER`."
-    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=not dry_run, yes=yes)
+    note = partial(plans.note_clients, chosen, remove)
+    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=not dry_run, yes=yes, afterwards=note)
 
 
 def install(
@@ -172,7 +175,14 @@ def _policy(dcc: str, adapter: Json) -> Json:
 
 
 def _conclude(
-    run: Invocation, plan: Plan, hosts: list[Installation], answer: Json, advice: str, wanted: bool, yes: bool
+    run: Invocation,
+    plan: Plan,
+    hosts: list[Installation],
+    answer: Json,
+    advice: str,
+    wanted: bool,
+    yes: bool,
+    afterwards: Callable[[], None] = lambda: None,
 ) -> None:
     can_ask = has_person()
     disabled = answer.get("install_policy", {}).get("prompt")
@@ -189,6 +199,7 @@ def _conclude(
         status, message = "not-confirmed", "Nothing was changed."
     else:
         held = plans.execute(plan)
+        afterwards()
         status, message = ("done", "Done.") if plan.steps else ("unchanged", "There is nothing to change.")
         message += "" if plan.refused and not plan.steps else f" {advice}"
     ok = status not in ("disabled", "not-confirmed") and not plan.refused

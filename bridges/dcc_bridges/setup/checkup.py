@@ -208,6 +208,9 @@ def _client(name: str, client: clients.Client) -> Finding:
         entry = client.entry_in(steps.read(client.file))
     except (BusError, OSError, ValueError) as error:
         return Finding("problem", client.title, f"{client.file} cannot be read: {error}.", f"Mend it. {cure}")
+    if entry is None and name in plans.connected_clients():
+        cure = f"Quit {client.title}. {cure} If you took it out yourself, add `--remove`."
+        return Finding("problem", client.title, f"{client.file} no longer lists {clients.ENTRY}.", cure)
     if entry is None:
         return Finding("note", client.title, f"{client.file} does not list {clients.ENTRY}.", cure)
     if not clients.is_ours(entry):

@@ -104,6 +104,24 @@ def add_clients(plan: Plan, clients: Iterable[Client], remove: bool = False) -> 
             plan.add(client.disconnect() if remove else client.connect(chosen_port()))
 
 
+def _clients_receipt() -> Path:
+    return home_dir() / "clients.txt"
+
+
+def connected_clients() -> set[str]:
+    """Those that had our entry when they were last set up. A client can drop it later."""
+    return set((steps.read(_clients_receipt()) or b"").decode(errors="replace").split())
+
+
+def note_clients(clients: dict[str, Client], remove: bool) -> None:
+    before, connected = connected_clients(), {name for name, client in clients.items() if client.is_connected()}
+    after = (before - set(clients) if remove else before) | connected
+    if after != before:
+        with ExitStack() as rollback:
+            steps.write(_clients_receipt(), "\n".join(sorted(after)).encode() or None, rollback)
+            rollback.pop_all()
+
+
 def remove_hosts(plan: Plan, hosts: list[Installation]) -> None:
     """A hook that cannot be removed keeps its place in the list, for the next attempt."""
     left = list(hosts)
