@@ -102,8 +102,8 @@ class FourTools:
         "Drives the user's open creative applications, such as Blender and Maya. `search` for what you want to do, "
         "then `call` a hit's tool_slug; `describe` gives the schema of any other hit. Put several steps in one `call` "
         "with `calls`. If several hosts offer a tool, pass the instance_id that the user means, and ask if unsure. "
-        "The tool `undo` takes back your last edits. After an error whose `started` is not false, check the scene "
-        "before repeating an edit."
+        "The tool `undo` takes back your last edit, given its request_id. After an error whose `started` is not false, "
+        "check the scene before repeating an edit."
     )
 
     def __init__(self, gateway: Gateway) -> None:
