@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +54,7 @@ def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_V
     import yaml  # A catalog in JSON does without.
 
     try:
-        return _Builder(file, first_line, max_values).build(text)
+        return _Builder(text, file, first_line, max_values).build()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + first_line if error.problem_mark else None
         context = f" {error.context} from line {error.context_mark.line + first_line}" if error.context_mark else ""
@@ -90,126 +92,116 @@ def from_data(value: Any, file: str, depth: int = 0) -> Node:
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """An `object_pairs_hook` for JSON. Of a repeated key, a person may read one value while we use the other."""
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key `{key:.60}` stands twice in one object")
-        found[key] = value
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key `{key:.60}` stands twice in one object")
     return found
 
 
-class _Open:
-    """A list or mapping whose end has not been read yet."""
-
-    def __init__(self, node: Node, anchor: str | None, values_before: int) -> None:
-        self.node = node
-        self.anchor = anchor
-        self.values_before = values_before
-        self.height = 1
-        self.key: Node | None = None
-        self.merged: list[Node] = []
-
-
 class _Builder:
-    def __init__(self, file: str, first_line: int, max_values: int) -> None:
+    """`depth` counts the lists and mappings around a value. `item` is the outermost list item among them."""
+
+    def __init__(self, text: str, file: str, first_line: int, max_values: int) -> None:
+        import yaml
+
+        self.events = yaml.events
+        self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self.file = file
         self.max_values = max_values
         self.first_line = first_line
-        self.documents = Node([], file)
-        self.stack = [_Open(self.documents, None, 0)]
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # With its count of values and its height.
         self.values = 0
+        self.deepest = 0  # Within the innermost open list or mapping.
         self.texts: dict[str, str] = {}  # Schemas repeat their words, and the gateway keeps them all.
 
-    def build(self, text: str) -> Node:
-        import yaml
-
-        event: Any
-        for event in iter(yaml.CBaseLoader(text).get_event, None):
-            if isinstance(event, yaml.ScalarEvent):
-                written = self.texts.setdefault(event.value, event.value)
-                value = _scalar(written) if event.implicit[0] or event.tag in _TYPED_TAGS else written
-                size = 1 + len(written) // _CHARACTERS_PER_VALUE
-                self._finish(self._start(event, value, written, _NO_CHILDREN, size, 0), event.anchor, size, 0)
-            elif isinstance(event, yaml.CollectionStartEvent):
-                node = self._start(event, {} if isinstance(event, yaml.MappingStartEvent) else [], None, {}, 1, 1)
-                self.stack.append(_Open(node, event.anchor, self.values - 1))
-            elif isinstance(event, yaml.CollectionEndEvent):
-                done = self.stack.pop()
-                for base in done.merged:
-                    for key, child in base.children.items():
-                        done.node.value.setdefault(key, child.value)
-                        done.node.children.setdefault(key, child)
-                self._finish(done.node, done.anchor, self.values - done.values_before, done.height)
-            elif isinstance(event, yaml.AliasEvent):
-                self._repeat(event)
-        documents = [node for node in self.documents.children.values() if node.value is not None]
+    def build(self) -> Node:
+        starts = (event for event in iter(self.next_event, None) if isinstance(event, self.events.NodeEvent))
+        documents = [node for event in starts if (node := self._node(event, 0, None)).value is not None]
         if len(documents) > 1:
             raise documents[1].error("a second YAML document starts here; remove the `---` before it")
         return documents[0] if documents else Node(None, self.file, self.first_line)
 
-    def _start(
-        self, event: Any, value: Any, written: str | None, children: dict[Any, Node], size: int, height: int
-    ) -> Node:
-        node = Node(value, self.file, event.start_mark.line + self.first_line, written, children)
+    def _node(self, event: Any, depth: int, item: Node | None, is_listed: bool = False) -> Node:
+        line = event.start_mark.line + self.first_line
+        if type(event) is self.events.AliasEvent:
+            return self._repeat(event, line, depth, item)
+        if type(event) is self.events.ScalarEvent:
+            written = self.texts.setdefault(event.value, event.value)
+            value = _scalar(written) if event.implicit[0] or event.tag in _TYPED_TAGS else written
+            node = Node(value, self.file, line, written, _NO_CHILDREN)
+            size, height = 1 + len(written) // _CHARACTERS_PER_VALUE, 0
+        else:
+            node = Node({} if type(event) is self.events.MappingStartEvent else [], self.file, line, None, {})
+            size, height = 1, 1
+        self._count(node, size, depth + height)
+        if event.tag not in _KNOWN_TAGS:
+            _spoil(item, node, f"the YAML tag `{event.tag}` is not supported")
+        if height:
+            before, outside, self.deepest = self.values - 1, self.deepest, depth + 1
+            fill = self._items if isinstance(node.value, list) else self._pairs
+            fill(node, depth + 1, item or (node if is_listed else None))
+            size, height, self.deepest = self.values - before, self.deepest - depth, max(self.deepest, outside)
+        if event.anchor:
+            self.anchors[event.anchor] = node, size, height
+        return node
+
+    def _repeat(self, event: Any, line: int, depth: int, item: Node | None) -> Node:
+        original, size, height = self.anchors.get(event.anchor) or (Node(None, self.file), 1, 0)
+        node = Node(original.value, self.file, line, original.written, original.children)
+        self._count(node, size, depth + height)
+        if event.anchor not in self.anchors:
+            _spoil(item, node, f"the alias `*{event.anchor}` names no anchor that ends before it")
+        return node
+
+    def _count(self, node: Node, size: int, level: int) -> None:
         self.values += size
         if self.values > self.max_values:
             raise node.error(f"holds more than {self.max_values} values once its aliases are expanded")
-        if height and len(self.stack) + height > MAX_NESTING + 1:
-            raise node.error(f"nested more than {MAX_NESTING} levels deep")
-        if getattr(event, "tag", None) not in _KNOWN_TAGS:
-            self._spoil(node, f"the YAML tag `{event.tag}` is not supported")
-        return node
+        if level > self.deepest:
+            if level > MAX_NESTING:
+                raise node.error(f"nested more than {MAX_NESTING} levels deep")
+            self.deepest = level
 
-    def _repeat(self, event: Any) -> None:
-        if event.anchor not in self.anchors:
-            node = self._start(event, None, None, _NO_CHILDREN, 1, 0)
-            self._spoil(node, f"the alias `*{event.anchor}` names no anchor that ends before it")
-            self._finish(node, None, 1, 0)
-            return
-        original, size, height = self.anchors[event.anchor]
-        node = self._start(event, original.value, original.written, original.children, size, height)
-        self._finish(node, None, size, height)
+    def _items(self, parent: Node, depth: int, item: Node | None) -> None:
+        while type(event := self.next_event()) is not self.events.SequenceEndEvent:
+            node = parent.children[len(parent.value)] = self._node(event, depth, item, True)
+            parent.value.append(node.value)
 
-    def _finish(self, node: Node, anchor: str | None, size: int, height: int) -> None:
-        if anchor:
-            self.anchors[anchor] = node, size, height
-        parent = self.stack[-1]
-        if height >= parent.height:
-            parent.height = height + 1
-        if isinstance(parent.node.value, list):
-            parent.node.children[len(parent.node.value)] = node
-            parent.node.value.append(node.value)
-        elif parent.key is None:
-            parent.key = node
-        else:
-            self._pair(parent, parent.key, node)
-            parent.key = None
-
-    def _pair(self, parent: _Open, key: Node, node: Node) -> None:
-        name = key.written
-        if name is None:
-            self._spoil(key, "a key must be text; put quotes around a value that starts with `{` or `[`")
-        elif name == "<<":
-            bases = list(node.children.values()) if isinstance(node.value, list) else [node]
-            if all(isinstance(base.value, dict) for base in bases):
-                parent.merged += bases
+    def _pairs(self, parent: Node, depth: int, item: Node | None) -> None:
+        children, merged = parent.children, []
+        while type(event := self.next_event()) is not self.events.MappingEndEvent:
+            line, name = event.start_mark.line + self.first_line, self._key(event, depth, item)
+            node = self._node(self.next_event(), depth, item)
+            node.line = line
+            if name is None:
+                _spoil(item, node, "a key must be text; put quotes around a value that starts with `{` or `[`")
+            elif name == "<<":
+                bases = list(node.children.values()) if isinstance(node.value, list) else [node]
+                if all(isinstance(base.value, dict) for base in bases):
+                    merged += bases
+                else:
+                    _spoil(item, node, "`<<` merges only mappings")
+            elif name in children:
+                _spoil(item, node, f"the key `{name}` repeats that of line {children[name].line}")
             else:
-                self._spoil(key, "`<<` merges only mappings")
-        elif name in parent.node.children:
-            self._spoil(key, f"the key `{name}` repeats that of line {parent.node.children[name].line}")
-        else:
-            node.line = key.line
-            parent.node.children[name] = node
-            parent.node.value[name] = node.value
+                children[name], parent.value[name] = node, node.value
+        for base in merged:
+            for name, child in base.children.items():
+                parent.value[name] = children.setdefault(name, child).value
 
-    def _spoil(self, node: Node, message: str) -> None:
-        """Blames the outermost open list item, such as a tool, or else the whole file."""
-        for outer, inner in zip(self.stack[1:], self.stack[2:], strict=False):
-            if isinstance(outer.node.value, list):
-                inner.node.fault = inner.node.fault or node.problem(message)
-                return
+    def _key(self, event: Any, depth: int, item: Node | None) -> str | None:
+        if type(event) is not self.events.ScalarEvent or event.anchor or event.tag:
+            return self._node(event, depth, item).written
+        self.values += 1 + len(event.value) // _CHARACTERS_PER_VALUE  # Nearly half of all values, so it gets no node.
+        return self.texts.setdefault(event.value, event.value)
+
+
+def _spoil(item: Node | None, node: Node, message: str) -> None:
+    """Blames the list item, such as a tool, or else the whole file."""
+    if item is None:
         raise node.error(message)
+    item.fault = item.fault or node.problem(message)
 
 
 def _scalar(text: str) -> Any:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 from dcc_skills.document import Node, from_yaml
@@ -34,20 +35,23 @@ class Fields:
             raise node.error(f"{what} must be a mapping of keys to values, not {_shown(node)}")
         self.nodes = {snake_case(key): child for key, child in node.children.items() if child.value is not None}
 
-    def get(self, *keys: str) -> Node | None:
+    def get(self, key: str) -> Node | None:
+        return self.nodes.get(key)
+
+    def first(self, keys: tuple[str, ...]) -> Node | None:
         for key in keys:
             if key in self.nodes:
                 return self.nodes[key]
         return None
 
     def text(self, *keys: str) -> str:
-        node = self.get(*keys)
+        node = self.first(keys)
         if node is None:
             return ""
         return node.written.strip() if node.written else text_of(node, f"`{keys[0]}`")
 
     def flag(self, *keys: str) -> bool | None:
-        node = self.get(*keys)
+        node = self.first(keys)
         if node is None:
             return None
         flag = _FLAGS.get((node.written or "").strip().lower())
@@ -56,7 +60,7 @@ class Fields:
         return flag
 
     def choice(self, options: tuple[Choice, ...], *keys: str) -> Choice | None:
-        node = self.get(*keys)
+        node = self.first(keys)
         if node is None:
             return None
         for option in options:
@@ -77,11 +81,11 @@ class Fields:
 
     def names(self, *keys: str) -> tuple[str, ...]:
         """A list, or text with commas."""
-        node = self.get(*keys)
+        node = self.first(keys)
         if node is None:
             return ()
         if isinstance(node.value, list):
-            names = [text_of(item, f"an item of `{keys[0]}`") for item in node.children.values()]
+            names = list(map(text_of, node.children.values(), repeat(f"an item of `{keys[0]}`")))
         else:
             names = [name.strip() for name in self.text(*keys).split(",")]
         return tuple(dict.fromkeys(filter(None, names)))

@@ -142,7 +142,7 @@ class Reader:
 
     def _section(self, key: str, *synonyms: str) -> list[Node]:
         """A list that stands inline, or in a file of its own, bare or under `key`."""
-        node = self.source.follow(self.keys.get(key, *synonyms))
+        node = self.source.follow(self.keys.first((key, *synonyms)))
         if node and isinstance(node.value, dict):
             if not {key, "workflows"} & set(map(snake_case, node.value)):
                 raise node.error(f"has no `{key}` list")

@@ -62,7 +62,7 @@ class Script:
                 names.add(node.module)
             elif isinstance(node, (ast.Import, ast.ImportFrom)):
                 names.update(alias.name for alias in node.names)
-            else:
+            elif hasattr(node, "body") or isinstance(node, ast.Match):
                 statements += [inner for block in _BLOCKS for inner in getattr(node, block, ())]
         return {name.partition(".")[0] for name in names}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import tempfile
 import uuid
 from pathlib import Path
@@ -73,7 +72,7 @@ class _MockHost:
             elif host.folders[skill.name] != review.folder.digest:
                 review.note("warning", review.key("name"), f"an earlier skill is also called `{skill.name}`")
             elif self._loads(host, review, skill):
-                answered += sum([await self._answers(review, tool) for tool in skill.tools])
+                answered += sum([await self._answers(host, review, tool) for tool in skill.tools])
         return answered
 
     def _join(self, hello: Hello, reviews: list[Review]) -> Instance:
@@ -88,7 +87,7 @@ class _MockHost:
         return host
 
     def _loads(self, host: Instance, review: Review, skill: Skill) -> bool:
-        self._node.receive(Message(wire.HEARTBEAT, self._id, "", wire.pack({})))
+        self._node.receive(Message(wire.HEARTBEAT, self._id, "", msgspec.msgpack.encode({})))
         try:
             host.activate(skill)
         except BusError as error:
@@ -96,14 +95,15 @@ class _MockHost:
             return False
         return True
 
-    async def _answers(self, review: Review, tool: Tool) -> bool:
+    async def _answers(self, host: Instance, review: Review, tool: Tool) -> bool:
         given = _arguments(review, tool)
         if given is None:
             return False
         try:
             if tool.served_by:  # A mock has no window or process for the service to work on.
                 return bool(self._gateway.stand_ins.service(tool.served_by))
-            response = await self._gateway.request("call", {"tool_slug": tool.name, "arguments": given}, _CALLER)
+            request = {"tool_slug": host.slug(tool.name), "arguments": given}
+            response = await self._gateway.request("call", request, _CALLER)
             is_job = "dcc.job" in response.get("_meta", ())
             if is_job != (tool.execution == "async"):
                 raise BusError("internal", f"It is declared {tool.execution}, but is not answered that way.")
@@ -121,10 +121,9 @@ class _MockHost:
     def _receive(self, message: Message) -> None:
         if message.kind != wire.CALL:
             return
-        params = wire.unpack(message.body)["params"]
+        params = msgspec.msgpack.decode(message.body)["params"]
         result = {"output": {key: params[key] for key in ("folder", "script")}}
-        reply = Message(wire.REPLY, self._id, message.id, wire.pack({"result": result}))
-        asyncio.get_running_loop().call_soon(self._node.receive, reply)
+        self._node.receive(Message(wire.REPLY, self._id, message.id, msgspec.msgpack.encode({"result": result})))
 
 
 def _arguments(review: Review, tool: Tool) -> Json | None:
