@@ -31,6 +31,7 @@ ADDED_PATHS = "skill-paths.txt"  # In the home folder. The admin page writes it.
 _LIBRARY = Path(__file__).parent / "library"
 _NOT_SKILL_CONTENT = ("__pycache__", "node_modules")
 _COARSEST_CLOCK_SECS = 2  # Of a file system. Two saves this close together may bear one time.
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 log = logging.getLogger(__name__)
 
@@ -169,14 +170,13 @@ class _Packer:
                 return
             name, entry = waiting.popleft()
             try:
-                children = [(f"{name}/{child.name}", child) for child in self._visit(name, entry)]
+                for child in self._visit(name, entry):
+                    waiting.append((f"{name}/{child.name}", child))
             except OSError as error:
                 self.stamps[entry.path] = None
                 self.refused[printable(name)] = f"cannot be read: {error.strerror}"
             except ValueError as error:
                 self.refused[printable(name)] = str(error)
-            else:
-                waiting.extend(children)
         if waiting:
             reason = f"left out with all that follows it: a skill may hold {MAX_ENTRIES} files and folders"
             self.refused[printable(waiting[0][0])] = reason
@@ -220,8 +220,9 @@ class _Packer:
         self.stamps[path] = _stamp(status) if settled else None
 
     def _read(self, path: str, limit: int) -> bytes:
-        with open(path, "rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
+        descriptor = os.open(path, _READ_BYTES)  # A file object would cost half as much again.
+        try:
+            status = os.fstat(descriptor)
             self._note(path, status)
             size = status.st_size
             if size > limit:
@@ -229,8 +230,10 @@ class _Packer:
             if size > self.bytes_left:
                 raise ValueError(f"takes the skill's YAML files past {MAX_SKILL_BYTES >> 20} MiB")
             self.bytes_left -= size
-            content = file.read(size)  # `readall` would ask for the size again, and then for the end.
-            return content if len(content) == size else content + file.readall()
+            content = os.read(descriptor, size)
+            return content if len(content) == size else content + b"".join(iter(lambda: os.read(descriptor, size), b""))
+        finally:
+            os.close(descriptor)
 
 
 def _stamp(status: os.stat_result) -> object:

@@ -140,7 +140,7 @@ def test_an_unreadable_file_or_folder_is_named(tmp_path, monkeypatch):
 
         return call
 
-    monkeypatch.setattr(discovery, "open", refusing(open, "data.yaml"), raising=False)
+    monkeypatch.setattr(os, "open", refusing(os.open, "data.yaml"))
     assert problems(folder) == ["data.yaml: cannot be read: Permission denied"]
     monkeypatch.setattr(os, "scandir", refusing(os.scandir, "props"))
     with pytest.raises(SkillError, match="its folder cannot be read: Permission denied"):

@@ -149,7 +149,7 @@ class SkillFolders:
 
 def _with_last_good_scripts(folder: Folder, before: Folder) -> Folder:
     """This host's own Python is the judge of what compiles."""
-    if folder is before:
+    if folder.digest == before.digest:
         return folder
     files, old_files, broken = dict(folder.source["files"]), before.source["files"], {}
     for name, content in folder.source["files"].items():
