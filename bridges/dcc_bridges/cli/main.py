@@ -40,6 +40,8 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        kept = gc.get_objects()
+        kept.append(kept)  # A frozen cycle is never taken apart, which for a large catalog is slow.
         gc.freeze()
 
 

@@ -20,6 +20,8 @@ MAX_VALUES = 2_000_000
 LIST_KEYS = ("entries", "items", "skills")
 REQUIREMENTS = ("env", "bins", "python", "skills")
 
+_SEPARATORS = re.compile("[-_.]+")
+
 
 class Install(NamedTuple):
     """Where an entry's files are. Whether they are pinned well enough is judged when it is installed."""
@@ -65,9 +67,11 @@ def parse(content: bytes, origin: str) -> list[Entry]:
         key, listing = entry_list(root)
     entries = []
     for index, node in listing.children.items():
-        if node.value is not None:
+        try:
+            entries += [] if node.value is None else [_entry(node)]
+        except SkillError:
             with naming(f"{key}[{index}]"):
-                entries.append(_entry(node))
+                raise
     return entries
 
 
@@ -121,10 +125,16 @@ def dcc_name(text: str) -> str:
     return "any" if name == "all" else name
 
 
+def canonical_name(name: str) -> str:
+    """As PEP 503 has it. Importing `packaging.utils` for this would be a twentieth of a search."""
+    return _SEPARATORS.sub("-", name).lower()
+
+
 def is_commit(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-fA-F]{40}", text))
 
 
+@lru_cache(maxsize=256)
 def _keyword(text: str) -> str:
     """Full-width letters and a final period are slips of typing."""
     return unicodedata.normalize("NFKC", text).strip().lower().removesuffix(".")
@@ -145,9 +155,10 @@ def _entry(node: Node) -> Entry:
     name, description = fields.text("name"), fields.text("description")
     if not (name and description):
         raise node.error(f"`{'description' if name else 'name'}` is missing")
-    targets = [Fields(target, "an item of `targets`") for target in _items(fields, "targets")]
-    hosts = [*fields.names("dcc"), *(target.text("id") for target in targets if target.text("kind").lower() == "dcc")]
-    hosts = hosts or [target.text("id") for target in targets]  # What is for Word alone is not for every DCC.
+    hosts = [*fields.names("dcc")]
+    if targets := _mappings(fields, "targets", "an item of `targets`"):
+        hosts += [target.text("id") for target in targets if target.text("kind").lower() == "dcc"]
+        hosts = hosts or [target.text("id") for target in targets]  # What is for Word alone is not for every DCC.
     requires, package = Fields(fields.get("requires"), "`requires`"), Fields(fields.get("package"), "`package`")
     return Entry(
         name=name,
@@ -173,14 +184,14 @@ def _install(entry: Fields, package: Fields) -> Install | None:
     fields = Fields(node, f"`{key}`")
     if not fields.text("type"):
         raise node.error(f"`{key}.type` is missing")
-    components = [Fields(item, "a component") for item in _items(package, "components")]
+    components = _mappings(package, "components", "a component")
     roots = fields.names("skill_roots") or [part.text("root") for part in components if part.text("kind") == "skill"]
     kind, url, ref, sha256 = map(fields.text, ("type", "url", "ref", "sha256"))
     return Install(_keyword(kind), url, ref, sha256, tuple(filter(None, roots)))
 
 
-def _items(fields: Fields, key: str) -> list[Node]:
+def _mappings(fields: Fields, key: str, what: str) -> list[Fields]:
     node = fields.get(key)
     if node and not isinstance(node.value, list):
         raise node.error(f"`{key}` must be a list")
-    return list(node.children.values()) if node else []
+    return [Fields(item, what) for item in node.children.values()] if node else []

@@ -8,14 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
 from dcc_skills import discovery
 from dcc_skills.marketplace import layout, pack_archive, pack_install, pack_wheel, sources, state, transfer
-from dcc_skills.marketplace.catalog import Entry, Install, is_commit
+from dcc_skills.marketplace.catalog import Entry, Install, canonical_name, is_commit
 from dcc_skills.marketplace.sources import Market, Offer, Source
 from dcc_skills.marketplace.transfer import Progress
 from dcc_skills.packs import Pack
@@ -123,7 +122,7 @@ class Installer:
 
     def _supplier(self, name: str, shelf: str) -> Pack | None:
         for pack in [*self._staged.values(), *state.installed(shelf)]:
-            if pack.dcc in (shelf, "any") and (canonicalize_name(name) == pack.name or name in row(pack)["skills"]):
+            if pack.dcc in (shelf, "any") and (canonical_name(name) == pack.name or name in row(pack)["skills"]):
                 return pack
         return None
 
@@ -165,7 +164,7 @@ class Updates:
         self.outdated: list[tuple[Pack, Offer]] = []
         self.skipped: list[Json] = []
         self.problems: list[str] = []
-        present, wanted = state.installed(dcc), set(map(canonicalize_name, names))
+        present, wanted = state.installed(dcc), set(map(canonical_name, names))
         if absent := wanted.difference(pack.name for pack in present):
             raise BusError("not-found", f"{min(absent)} is not installed{f' for {dcc}' if dcc else ''}.")
         failed: dict[Source, str] = {}

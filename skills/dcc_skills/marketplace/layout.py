@@ -2,9 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
-from dcc_skills.marketplace.pack_archive import Archive, outermost
-
-_HERE = PurePosixPath()
+from dcc_skills.marketplace.pack_archive import TOP, Archive, outermost
 
 
 def unpack(archive: Archive, folder: Path, name: str, skill_roots: tuple[str, ...] = ()) -> list[str]:
@@ -16,8 +14,8 @@ def unpack(archive: Archive, folder: Path, name: str, skill_roots: tuple[str, ..
     folders = {path.relative_to(base) for path in archive.skill_folders()}
     if not roots:
         folders = {path for path in folders if not any(part[0] == "." or part == "node_modules" for part in path.parts)}
-        is_plugin = _HERE not in folders and any(path.parts[0] == "skills" for path in folders)
-        roots = [PurePosixPath("skills") if is_plugin else _HERE]
+        is_plugin = TOP not in folders and any(path.parts[0] == "skills" for path in folders)
+        roots = [PurePosixPath("skills") if is_plugin else TOP]
     skills = []
     for root in roots:
         found = outermost({path for path in folders if path.is_relative_to(root)})
@@ -32,7 +30,7 @@ def _wrapper(archive: Archive, roots: list[PurePosixPath]) -> PurePosixPath:
     """The one folder that GitHub and file managers put around all that they zip."""
     tops = {path.parts[0] if len(path.parts) > 1 else "" for path in archive.files}
     if len(tops) != 1:
-        return _HERE
+        return TOP
     top = PurePosixPath(tops.pop())
     is_meant = all(any(path.is_relative_to(top / root) for path in archive.files) for root in roots)
-    return top if is_meant else _HERE
+    return top if is_meant else TOP

@@ -7,12 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.utils import canonicalize_name
-
 import dcc_skills
+from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_bus.home import daemon_dir
-from dcc_skills.marketplace import catalog, state
+from dcc_skills.marketplace import catalog
 from dcc_skills.model import Skill
 from dcc_skills.search import Index, skill_document
 
@@ -37,8 +36,8 @@ class Listing(NamedTuple):
 
 @lru_cache(maxsize=1)  # For the admin page's next search.
 def of(catalogs: Catalogs) -> Listing:
-    files = sorted(path for part in _CODE for path in Path(dcc_skills.__file__).parent.glob(part))
-    code = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, files)]
+    paths = sorted(path for part in _CODE for path in Path(dcc_skills.__file__).parent.glob(part))
+    code = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, paths)]
     hashes = [(origin, hashlib.sha256(content).digest()) for origin, content in catalogs]
     key = hashlib.sha256(repr((code, hashes)).encode()).digest()
     # A pickle is code, so it lies where only the user can write. One that is damaged is made again.
@@ -46,8 +45,8 @@ def of(catalogs: Catalogs) -> Listing:
         if file.read(len(key)) == key:
             return Listing(*pickle.load(file))
     made = _build(catalogs)
-    with suppress(OSError):
-        state.write(_file(), key + pickle.dumps(made), mode=0o600)
+    with suppress(OSError), files.replacing(_file()) as draft:
+        files.create(draft, key + pickle.dumps(made), 0o600)
     return made
 
 
@@ -61,7 +60,7 @@ def _build(catalogs: Catalogs) -> Listing:
             flaws.append(error.message)
             continue
         for entry in entries:
-            if (name := canonicalize_name(entry.name)) not in rows:
+            if (name := catalog.canonical_name(entry.name)) not in rows:
                 fields = {key: getattr(entry, key) for key in ("name", "version", "description", "category")}
                 rows[name] = fields | {"dcc": list(entry.dcc), "tags": list(entry.tags), "source": origin}
                 tags = (*entry.tags, entry.category, *entry.skills)

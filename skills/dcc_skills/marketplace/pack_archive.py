@@ -1,6 +1,7 @@
 """Checks and unpacks a zip. Every wheel, folder and commit is installed by way of one."""
 
 import hashlib
+import os
 import re
 import stat
 import unicodedata
@@ -16,6 +17,7 @@ from dcc_bus.errors import BusError
 MAX_BYTES = 512 << 20  # Of the archive, and of its files together.
 MAX_FILES = 20_000
 MAX_DEPTH = 32
+TOP = PurePosixPath()
 
 # Windows drops a final dot or space, reads `\` and `:` as parts of a path, and takes some names for devices.
 _UNSAFE = re.compile(r"(?i)^$|[. ]$|[\\:\x00-\x1f]|^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)")
@@ -38,16 +40,18 @@ class Archive:
     def skill_folders(self) -> set[PurePosixPath]:
         return {path.parent for path in self.files if path.name.lower() == "skill.md"}
 
-    def unpack(self, folder: Path, inside: PurePosixPath | None = None) -> None:
-        for path, entry in self.files.items():
-            target = folder / (path.relative_to(inside) if inside else path)
-            target.parent.mkdir(parents=True, exist_ok=True)
+    def unpack(self, folder: Path, inside: PurePosixPath = TOP) -> None:
+        """`inside` is a folder that holds every file, and is left out of their paths."""
+        targets = {os.path.join(folder, *path.parts[len(inside.parts) :]): entry for path, entry in self.files.items()}
+        for parent in set(map(os.path.dirname, targets)):
+            os.makedirs(parent, exist_ok=True)
+        for target, entry in targets.items():
             # zipfile stops at an entry's declared size, and then fails its checksum.
-            with self.zip.open(entry) as source, target.open("xb") as copy:
+            with self.zip.open(entry) as source, open(target, "xb") as copy:
                 copyfileobj(source, copy)
             if entry.external_attr >> 16 & stat.S_IXUSR:
-                mode = target.stat().st_mode
-                target.chmod(mode | (mode & 0o444) >> 2)
+                mode = os.stat(target).st_mode
+                os.chmod(target, mode | (mode & 0o444) >> 2)
 
 
 @contextmanager

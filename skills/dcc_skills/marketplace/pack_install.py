@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -18,12 +19,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
 from dcc_skills import packs
 from dcc_skills.marketplace import pack_archive, pack_wheel, state
-from dcc_skills.marketplace.catalog import dcc_name
+from dcc_skills.marketplace.catalog import canonical_name, dcc_name
 from dcc_skills.model import Skill
 from dcc_skills.packs import RECORD, Pack
 
@@ -32,7 +32,7 @@ SUMS = ".installed-files.json"  # In a version's folder: the hash of each file a
 
 _VERSION_FOLDER = re.compile("pack-[0-9a-f]{8}")
 _OUR_PACKAGES = ("dcc_bus", "dcc_skills", "dcc_nodes", "dcc_bridges", "dcc_capture", "dcc_mcp_core")
-_LITTER = ("__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini")
+_LITTER = {"__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def add(source: str, dcc: str, sha256: str | None = None, index_url: str | None = None, force: bool = False) -> Pack:
@@ -48,7 +48,7 @@ def add(source: str, dcc: str, sha256: str | None = None, index_url: str | None 
 
 def remove(name: str, dcc: str | None = None, force: bool = False) -> tuple[str, str]:
     """Return the name of what was removed, and its DCC."""
-    name, shelf = canonicalize_name(name), dcc and shelf_name(dcc)
+    name, shelf = canonical_name(name), dcc and shelf_name(dcc)
     with changing():
         # By folder, so that one with a damaged record can be removed.
         places = {record.parent for record in packs.marketplace_dir().glob(f"[!.]*/*/{RECORD}")}
@@ -141,7 +141,7 @@ def shelf_name(dcc: str) -> str:
 
 
 def folder_name(name: str) -> str:
-    folder = canonicalize_name(name)
+    folder = canonical_name(name)
     if not re.fullmatch("[a-z0-9][a-z0-9-]{0,99}", folder) or not pack_archive.is_safe_name(folder):
         raise BusError("invalid-params", f"The `name` {name!r} cannot name a folder. Use letters, digits and hyphens.")
     return folder
@@ -168,15 +168,14 @@ def _is_ours(entry: Path) -> bool:
 
 def _sums(folder: Path) -> dict[str, str]:
     sums = {}
-    for path in folder.rglob("*"):
-        inner = path.relative_to(folder)
-        if _is_litter(inner):
+    for path in map(str, folder.rglob("*")):
+        if _is_litter(name := path[len(str(folder)) + 1 :].replace(os.sep, "/")):
             continue
-        if path.is_symlink() or not (path.is_dir() or path.is_file()):
-            sums[inner.as_posix()] = "special"
-        elif path.is_file():
-            with path.open("rb") as file:
-                sums[inner.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        if stat.S_ISREG(mode := os.lstat(path).st_mode):
+            with open(path, "rb", buffering=0) as file:
+                sums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        elif not stat.S_ISDIR(mode):
+            sums[name] = "special"
     return sums
 
 
@@ -193,13 +192,13 @@ def _edits(folder: Path) -> list[str]:
         [record] = folder.glob("*.dist-info/RECORD")
         was = {}
         for name, digest, _ in filter(None, csv.reader(record.read_text("utf-8").splitlines())):
-            if not _is_litter(Path(name)):
+            if not _is_litter(name):
                 was[name] = base64.urlsafe_b64decode(digest.partition("=")[2] + "==").hex() or now.get(name)
     return sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))
 
 
-def _is_litter(path: Path) -> bool:
-    return str(path) == SUMS or any(part in _LITTER for part in path.parts)
+def _is_litter(name: str) -> bool:
+    return name == SUMS or not _LITTER.isdisjoint(name.split("/"))
 
 
 def _refuse_edits(place: Path) -> None:

@@ -6,13 +6,13 @@ Every install imports this, so the parsers that only a wheel needs are imported 
 import os
 import subprocess
 import sys
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from dcc_bus.errors import BusError
-from dcc_skills.marketplace.pack_archive import Archive, outermost
+from dcc_skills.marketplace.catalog import canonical_name
+from dcc_skills.marketplace.pack_archive import TOP, Archive, outermost
 from dcc_skills.packs import Pack
 
 FETCH_TIMEOUT_SECS = 600
@@ -28,7 +28,7 @@ def obtain(source: str, downloads: Path, index_url: str | None = None) -> Path:
 
 def unpack(wheel: Archive, folder: Path, dcc: str) -> Pack:
     name, version = _identity(wheel)
-    skills = outermost(wheel.skill_folders() - {PurePosixPath()})
+    skills = outermost(wheel.skill_folders() - {TOP})
     if not skills:
         raise ValueError("it holds no folder with a SKILL.md")
     with_code = {path.parts[0] for path in wheel.files if len(path.parts) == 2 and path.suffix == ".py"}
@@ -41,6 +41,8 @@ def unpack(wheel: Archive, folder: Path, dcc: str) -> Pack:
 
 def _identity(wheel: Archive) -> tuple[str, str]:
     from email.parser import BytesHeaderParser
+
+    from packaging.utils import canonicalize_name
 
     found = [path for path in wheel.files if len(path.parts) == 2 and path.match("*.dist-info/METADATA")]
     if len(found) != 1:
@@ -61,7 +63,7 @@ def _requirement(source: str) -> str:
         wanted = None
     if not wanted or wanted.url or wanted.marker or source.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".bz2")):
         raise BusError("invalid-params", f"{source!r} is neither a .whl file nor a requirement such as name==1.2.")
-    return f"{canonicalize_name(wanted.name)}{wanted.specifier}"
+    return f"{canonical_name(wanted.name)}{wanted.specifier}"
 
 
 def fetch(requirements: list[str], folder: Path, options: list[str], index_url: str | None = None) -> list[Path]:

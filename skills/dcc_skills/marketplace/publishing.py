@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 from filelock import FileLock
-from packaging.utils import canonicalize_name
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked
 from dcc_skills.fields import snake_case
 from dcc_skills.marketplace import catalog, pack_archive, pack_install, state, zipping
+from dcc_skills.marketplace.catalog import canonical_name
 from dcc_skills.model import Skill
 
 Json = dict[str, Any]
@@ -36,7 +36,7 @@ def publish(folder: Path, file: Path, install: Json, overrides: Json) -> Json:
         for node in listing.children.values():  # Or 1.10 would be written back as 1.1.
             if (version := node.children.get("version")) and isinstance(version.value, float):
                 node.value["version"] = version.written
-        old = next((each for each in listing.value if each and canonicalize_name(str(each.get("name"))) == name), None)
+        old = next((each for each in listing.value if each and canonical_name(str(each.get("name"))) == name), None)
         if old is None:
             listing.value.append({})
         entry = old or listing.value[-1]

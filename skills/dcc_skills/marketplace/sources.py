@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
-from packaging.utils import canonicalize_name
-
 from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.urls import masked
 from dcc_skills.marketplace import catalog, state
-from dcc_skills.marketplace.catalog import Entry
+from dcc_skills.marketplace.catalog import Entry, canonical_name
 from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path
 
 _ON_GITHUB = "https://raw.githubusercontent.com/{}/main/marketplace.json"
@@ -130,14 +128,14 @@ class Market:
         if source not in self._read:
             found: dict[str, Offer] = {}
             for entry in entries(source):
-                found.setdefault(canonicalize_name(entry.name), Offer(entry, source))
+                found.setdefault(canonical_name(entry.name), Offer(entry, source))
             self._read[source] = found
         return self._read[source]
 
     def find(self, name: str, or_skill: bool = False) -> Offer:
         """A source that cannot be read is an error here: a later one might offer something else by that name."""
         for offers in map(self.offers, self.sources):
-            if offer := offers.get(canonicalize_name(name)):
+            if offer := offers.get(canonical_name(name)):
                 return offer
             for offer in offers.values() if or_skill else ():
                 if name in offer.entry.skills:

@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from dcc_bus import files
 from dcc_bus.errors import BusError
 from dcc_skills import packs
@@ -44,7 +42,7 @@ def foreign() -> list[Pack]:
         if folder.is_dir():
             origin = {key: str(row.get(key) or "") for key in _ORIGIN} | {"installed_at_ms": row.get("installed_at_ms")}
             version = str(row.get("version") or "")
-            found.append(Pack(canonicalize_name(name), version, dcc, "", str(folder), skills, [], origin))
+            found.append(Pack(catalog.canonical_name(name), version, dcc, "", str(folder), skills, [], origin))
     return found
 
 
@@ -68,13 +66,11 @@ def read(path: Path, key: str, required: tuple[str, ...]) -> dict[str, Any]:
 
 
 def write(path: Path, content: object, drafts: Path | None = None, mode: int = 0o666) -> None:
-    """Replace a file in one step. Anything but text or bytes is written as JSON."""
-    text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    """Replace a file in one step. Anything but text is written as JSON."""
+    text = content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(path, drafts) as draft:
-        files.create(
-            draft, text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text, mode, sync=True
-        )
+        files.create(draft, text.encode("utf-8", "backslashreplace"), mode, sync=True)
 
 
 def _file() -> Path:

@@ -12,7 +12,6 @@ from urllib.parse import unquote, urlsplit
 
 from dcc_bus.errors import BusError
 from dcc_bus.urls import masked, split_login
-from dcc_skills.marketplace import pack_archive
 
 Progress = Callable[[str, int, int | None], None]  # What is fetched, the bytes so far, and their total.
 
@@ -110,6 +109,8 @@ def export_commit(url: str, commit: str | None, work: Path, progress: Progress |
 def _git(arguments: tuple[str, ...], work: Path, url: str, progress: Progress | None) -> str:
     import psutil
 
+    from dcc_skills.marketplace.pack_archive import MAX_BYTES
+
     environment = {name: value for name, value in os.environ.items() if not _GIT_PLACES.fullmatch(name)}
     allowed = "https:http:ssh:git" if is_remote(url) else "file"
     if url.lower().startswith("https:"):  # Git would follow a redirect to HTTP. SSH is for the user's `insteadOf`.
@@ -132,8 +133,8 @@ def _git(arguments: tuple[str, ...], work: Path, url: str, progress: Progress | 
             size = _size(work)
             if progress and arguments[0] == "fetch":
                 progress(masked(url), size, None)
-            if size > 2 * pack_archive.MAX_BYTES or time.monotonic() > deadline:
-                limits = f"{pack_archive.MAX_BYTES >> 20} MiB or {TOTAL_SECS} s"
+            if size > 2 * MAX_BYTES or time.monotonic() > deadline:
+                limits = f"{MAX_BYTES >> 20} MiB or {TOTAL_SECS} s"
                 raise BusError("invalid-params", f"{masked(url)} takes more than {limits} to fetch.")
     finally:
         with suppress(psutil.Error):

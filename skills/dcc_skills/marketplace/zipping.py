@@ -1,11 +1,11 @@
 """Makes a package's zip, without clutter or secrets."""
 
+import os
 import re
 import shutil
 import stat
 import zipfile
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,11 +18,17 @@ from dcc_skills.model import Skill
 
 Json = dict[str, Any]
 
-_CLUTTER = (
+
+def _any_of(names: str) -> re.Pattern[str]:
+    """`*` stands for any text."""
+    return re.compile("|".join(map(re.escape, names.split())).replace(r"\*", ".*"), re.DOTALL)
+
+
+_CLUTTER = _any_of(
     ".git .gitignore .gitattributes .gitmodules .github .gitlab-ci.yml .hg* .svn .bzr .jj .p4* __pycache__ *.pyc .venv "
     ".tox .*_cache .idea .vscode .ds_store thumbs.db *~ *.swp .*.lock marketplace.json"
 )
-_SECRETS = (
+_SECRETS = _any_of(
     ".env .env.* *.env .envrc *.key *.p12 *.pfx *.ppk *.kdbx *.keystore id_rsa* id_ed25519* id_ecdsa* .netrc _netrc "
     ".pypirc .npmrc .git-credentials .ssh .aws .gnupg credentials credentials.json credentials.y*ml credentials.toml "
     "secrets secrets.json secrets.y*ml secrets.toml secrets.txt token.json token.txt"
@@ -47,12 +53,12 @@ def write_zip(folder: Path, target: Path) -> LeftOut:
     try:
         with zipfile.ZipFile(target, "w") as archive:
             for count, (name, path) in enumerate(_files(folder, "", left_out), 1):
-                status = path.stat()
+                status = os.stat(path)
                 pack_archive.check_totals(count, size := size + status.st_size)
                 entry = zipfile.ZipInfo(name)
                 entry.create_system = 3
                 entry.external_attr = (stat.S_IFREG | (0o755 if status.st_mode & stat.S_IXUSR else 0o644)) << 16
-                with path.open("rb") as source, archive.open(entry, "w") as copy:
+                with open(path, "rb") as source, archive.open(entry, "w") as copy:
                     shutil.copyfileobj(source, copy)
     except ValueError as error:
         raise BusError("invalid-params", f"{folder} is refused: {error}.") from None
@@ -95,28 +101,23 @@ def build(folder: Path, work: Path) -> tuple[Json, list[Skill]]:
     return facts | {"left_out": left_out.clutter, "secrets_left_out": left_out.secrets}, skills
 
 
-def _files(folder: Path, prefix: str, left_out: LeftOut) -> Iterator[tuple[str, Path]]:
+def _files(folder: os.PathLike[str], prefix: str, left_out: LeftOut) -> Iterator[tuple[str, os.PathLike[str]]]:
     if prefix.count("/") > pack_archive.MAX_DEPTH:
         raise ValueError(f"{prefix[:80]!r} lies more than {pack_archive.MAX_DEPTH} folders deep")
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+    for path in sorted(os.scandir(folder), key=lambda path: path.name):
         name, lowered = prefix + path.name, path.name.lower()
-        if name == "dist" or _is_among(lowered, _CLUTTER):
+        if name == "dist" or _CLUTTER.fullmatch(lowered):
             left_out.clutter.append(name)
-        elif _is_among(lowered, _SECRETS):
+        elif _SECRETS.fullmatch(lowered):
             left_out.secrets.append(name)
         elif path.is_symlink() or not (path.is_dir() or path.is_file()):
             raise ValueError(f"{name!r} is a link, or not a regular file")
         elif path.is_dir():
             yield from _files(path, f"{name}/", left_out)
         else:
-            with path.open("rb") as file:
+            with open(path, "rb") as file:
                 is_key = _PRIVATE_KEY.search(file.read(_SCANNED_BYTES))
             if is_key:
                 left_out.secrets.append(name)
             else:
                 yield name, path
-
-
-def _is_among(name: str, patterns: str) -> bool:
-    """Compiling each pattern would take longer than zipping a small package."""
-    return any(fnmatchcase(name, each) if "*" in each else name == each for each in patterns.split())

@@ -11,8 +11,8 @@ import Stemmer  # type: ignore[import-not-found]
 _UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _ACCENT = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]+")
-_ASCII_GAPS = bytes(code if chr(code).isalnum() else 32 for code in range(256))
-_RUN = re.compile(f"[{_UNSPACED}]+")
+_ASCII_WORDS = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()  # The rest are spaces.
+_RUN = f"[{_UNSPACED}]+"  # It is slow to compile, and most text is ASCII.
 _HUMP = re.compile(r"[A-Z](?:(?<=[a-z]{2}.)|(?<=[A-Z]{3})(?=[a-z]{2}))")  # The capital that starts a word.
 _APOSTROPHE = re.compile("['\u2019](?:s|t|re|ve|ll|d|m)\\b")
 
@@ -34,9 +34,10 @@ _OWN_STEMS = {
 def words(text: str) -> list[str]:
     """Split text into words without case or accents. A script without spaces gives its overlapping pairs."""
     if text.isascii():  # Several times faster than `_WORD`.
-        return _APOSTROPHE.sub("", text.lower()).encode().translate(_ASCII_GAPS).decode().split()
+        text = _APOSTROPHE.sub("", text.lower()) if "'" in text else text
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return _WORD.findall(_APOSTROPHE.sub("", _RUN.sub(_pairs, text).casefold()))
+    return _WORD.findall(_APOSTROPHE.sub("", re.sub(_RUN, _pairs, text).casefold()))
 
 
 def unhumped(text: str) -> str:
@@ -46,7 +47,7 @@ def unhumped(text: str) -> str:
 
 def characters(text: str) -> list[str]:
     """The characters of scripts without spaces, where one alone can be a word."""
-    return [] if text.isascii() else list("".join(_RUN.findall(text)))
+    return [] if text.isascii() else list("".join(re.findall(_RUN, text)))
 
 
 @lru_cache(maxsize=8192)
