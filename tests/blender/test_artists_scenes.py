@@ -4,6 +4,8 @@ import pytest
 from PIL import Image
 from pytest import approx
 
+from harness import wait_for
+
 pytestmark = pytest.mark.module_only
 
 HELPERS = """
@@ -228,3 +230,112 @@ def test_a_file_that_was_saved_in_another_mode_has_no_unsaved_work(blender, tmp_
     blender.call("save_scene", overwrite=True)
     blender.by_hand("objects['Light'].location.x = 1")
     assert "discard_unsaved" in blender.refusal("new_scene")
+
+
+@pytest.mark.everywhere
+def test_keys_in_an_nla_strip_count_as_keys(blender):
+    given(
+        blender,
+        CHILDREN["keyed"] + "; keys = cube.animation_data\n"
+        "keys.nla_tracks.new().strips.new('Walk', 1, keys.action); keys.action = None",
+    )
+    assert "'Cube' location" in blender.call("set_transform", name="Cube", location=[0, 0, 3])["warning"]
+    assert "keys" in blender.refusal("delete_objects", names=["Old"])
+
+
+def test_a_parent_stays_if_its_child_would_lose_its_shear(blender):
+    given(blender, CHILDREN["sheared"])
+    assert "shear" in blender.refusal("set_parent", names=["Cube"])
+    assert "shear" in blender.refusal("delete_objects", names=["Old"])
+    blender.call("set_transform", name="Cube", rotation=[0, 0, 90])
+    blender.call("delete_objects", names=["Old"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("set_camera", {"camera": "Twin", "orthographic_width": 3}),
+        ("frame_objects", {"camera": "Twin"}),
+        ("set_keyframes", {"names": ["Twin"], "property": "data.ortho_scale", "keys": [{"frame": 1, "value": 3}]}),
+        ("set_properties", {"names": ["Twin"], "values": {"data.ortho_scale": 3}}),
+    ],
+)
+def test_a_change_of_one_camera_reaches_no_other_that_shares_its_data(blender, tool, arguments):
+    given(blender, "lens = data.cameras[0]; lens.type, lens.ortho_scale = 'ORTHO', 50; add('Twin', lens)")
+    blender.refusal("set_camera", camera="Twin", focus_on="Nothing")
+    blender.refusal("set_properties", names=["Twin"], values={"data.nothing": 1})
+    assert blender.read("len(bpy.data.cameras)") == 1
+    blender.call(tool, **arguments)
+    assert blender.read("[objects[name].data.ortho_scale == 50 for name in ('Camera', 'Twin')]") == [True, False]
+
+
+def test_deleting_one_lights_keys_leaves_those_of_another_that_shares_its_data(blender):
+    given(blender, "light.data.keyframe_insert('energy', frame=1); add('Lamp', light.data)")
+    blender.call("delete_keyframes", names=["Lamp"])
+    assert [len(blender.call("get_keyframes", names=[name])["keys"]) for name in ("Light", "Lamp")] == [1, 0]
+
+
+NODES = """
+tree = cube.modifiers.new('Nodes', 'NODES').node_group = data.node_groups.new('Nodes', 'GeometryNodeTree')
+for side in ('input', 'output'):
+    if hasattr(tree, 'interface'):
+        tree.interface.new_socket('Geometry', in_out=side.upper(), socket_type='NodeSocketGeometry')
+    else:
+        getattr(tree, side + 's').new('NodeSocketGeometry', 'Geometry')
+def chain(*kinds):
+    nodes = [tree.nodes.new(kind) for kind in ('NodeGroupInput', *kinds, 'NodeGroupOutput')]
+    if 'Simulation' in kinds[0]:
+        nodes[1].pair_with_output(nodes[-2])
+    for before, after in zip(nodes, nodes[1:]):
+        ends = [next(s for s in each if s.type == 'GEOMETRY') for each in (before.outputs, after.inputs)]
+        tree.links.new(*ends)
+    return nodes[2]
+"""
+
+
+@pytest.mark.everywhere
+def test_what_geometry_nodes_instance_is_measured(blender):
+    moved = "chain('GeometryNodeGeometryToInstance', 'GeometryNodeTranslateInstances')"
+    given(blender, f"{NODES}{moved}.inputs['Translation'].default_value = (20, 0, 0)")
+    bounds = blender.call("get_object_info", names=["Cube"])["objects"][0]["bounds"]
+    assert (bounds["min"], bounds["max"]) == ([19, -1, -1], [21, 1, 1])
+    blender.call("create_turntable")
+    assert blender.read("objects['Turntable'].location") == [20, 0, 0]
+
+
+FALLING = {
+    "rigid body": "bpy.ops.rigidbody.object_add()",
+    "cloth": "cube.modifiers.new('Cloth', 'CLOTH')",
+    "nodes": NODES + "chain('GeometryNodeSimulationInput', 'GeometryNodeSetPosition', 'GeometryNodeSimulationOutput')"
+    ".inputs['Offset'].default_value = (0, 0, -0.1)",
+}
+
+
+@pytest.mark.parametrize("kind", FALLING)
+def test_a_simulation_that_is_not_baked_renders_as_it_plays(renderer, tmp_path, kind):
+    if kind == "nodes" and renderer.read("bpy.app.version < (3, 6)"):
+        pytest.skip("This Blender has no simulation nodes")
+    small = {"width": 48, "height": 48, "samples": 1}
+
+    def afresh():
+        renderer.by_hand("bpy.ops.wm.read_homefile()")
+        given(renderer, f"scene.render.engine, scene.render.film_transparent = 'CYCLES', True\n{FALLING[kind]}")
+
+    def outline(name):
+        return Image.open(tmp_path / name).getchannel("A").getbbox()
+
+    afresh()
+    renderer.call("render_to_file", path=str(tmp_path / "still.png"), frame=15, **small)
+    afresh()
+    job = renderer.output("render_animation", path=str(tmp_path / "shot.png"), end=15, step=7, **small)["job_id"]
+    wait_for(lambda: renderer.stack.get(f"/v1/jobs/{job}")["completed_at"], seconds=90)
+    assert renderer.read("scene.frame_current") == 1
+    afresh()
+    renderer.by_hand(
+        "for frame in range(1, 16): scene.frame_set(frame)\n"
+        "scene.cycles.samples, scene.cycles.use_denoising = 1, False\n"
+        "scene.render.resolution_x = scene.render.resolution_y = 48\n"
+        f"scene.render.filepath = {str(tmp_path / 'own')!r}\n"
+        "bpy.ops.render.render(write_still=True)"
+    )
+    assert outline("still.png") == outline("shot_0015.png") == outline("own.png") != outline("shot_0001.png")

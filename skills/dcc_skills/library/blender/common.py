@@ -210,7 +210,10 @@ def summary(obj: bpy.types.Object) -> dict[str, Any]:
 
 def curves_of(block: bpy.types.ID | None) -> Any:
     """Return the F-curves of the data-block's action."""
-    animation = getattr(block, "animation_data", None)
+    return _curves_played_by(getattr(block, "animation_data", None))
+
+
+def _curves_played_by(animation: bpy.types.AnimData | bpy.types.NlaStrip | None) -> Any:
     if not animation or not animation.action:
         return []
     if not hasattr(animation, "action_slot"):  # Before 4.4.
@@ -222,9 +225,16 @@ def curves_of(block: bpy.types.ID | None) -> Any:
 
 def animated(block: bpy.types.ID, *paths: str) -> list[str]:
     """Return those of the properties that have keys or a driver."""
-    if not block.animation_data:
+    animation = block.animation_data
+    if not animation:
         return []
-    found = [curve.data_path for curve in (*curves_of(block), *block.animation_data.drivers) if not curve.mute]
+    curves = [*curves_of(block), *animation.drivers]
+    strips = [strip for track in animation.nla_tracks if animation.use_nla and not track.mute for strip in track.strips]
+    for strip in strips:
+        if not strip.mute:
+            curves += _curves_played_by(strip)
+            strips += strip.strips  # Those of a meta strip.
+    found = [curve.data_path for curve in curves if not curve.mute]
     return [path for path in paths if path in found or path in map(without_rotation_mode, found)]
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Iterable, Mapping, NamedTuple
+from contextlib import contextmanager
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
 import bpy
 
-from dcc_skills.library.blender.common import Refusal, editable, find, find_all
+from dcc_skills.library.blender.common import Refusal, by_data, editable, find, find_all, own_data
 
 MAX_ARRAY = 16
 ANGLES = ("ANGLE", "EULER")
@@ -87,6 +88,25 @@ def assign(roots: Iterable[Any], values: Mapping[str, Any]) -> None:
                 setattr(*setting)
             raise Refusal(f"{name!r} cannot be set to that: {error}", "invalid_value") from None
         done.append(Setting(owner, name, old))
+
+
+@contextmanager
+def unshared(blocks: Iterable[bpy.types.ID], paths: Iterable[str]) -> Iterator[None]:
+    """Keep an edit of a path under `data` from other objects that share it. A refusal leaves it shared."""
+    reaches_data = any(path.startswith("data.") for path in paths)
+    shared = {obj: obj.data for obj in blocks if reaches_data and getattr(obj, "data", None) and not obj.library}
+    for users in by_data(shared):
+        own_data(*users)
+    try:
+        yield
+    except Refusal:
+        copies = {obj.data for obj in shared} - set(shared.values())
+        for obj, data in shared.items():
+            if obj.data in copies:
+                obj.data = data
+        if copies:
+            bpy.data.batch_remove(copies)
+        raise
 
 
 def current(owner: Any, name: str) -> Any:

@@ -11,6 +11,7 @@ from mathutils import Matrix, Quaternion, Vector
 from dcc_skills.library.blender.common import Refusal, aim, animated, editable, find_objects
 
 _GEOMETRY = ("MESH", "CURVE", "SURFACE", "FONT", "META")
+_MAX_POINTS = 1000
 
 
 def world_matrix(obj: bpy.types.Object) -> Matrix:
@@ -53,6 +54,12 @@ def reparent(children: Sequence[bpy.types.Object], parent: bpy.types.Object | No
                 "Give it another with create_empty or set_parent, or delete its keys.",
                 "would_lose_work",
             )
+        if _is_sheared(spaces[child] @ child.matrix_basis):
+            raise Refusal(
+                f"{child.name!r} has a shear from the scale of {child.parent.name!r}, so it would change shape without "
+                "a parent. Give it another with create_empty or set_parent.",
+                "would_lose_work",
+            )
     for child, space in spaces.items():
         child.parent, child.parent_type = parent, "OBJECT"
         child.matrix_parent_inverse = inverse @ space if parent else Matrix()
@@ -77,15 +84,47 @@ def topmost(objects: Sequence[bpy.types.Object]) -> list[bpy.types.Object]:
     return [obj for obj in objects if named.isdisjoint(ancestors(obj))]
 
 
-def corners(objects: Sequence[bpy.types.Object], boxes: dict[Any, list[Vector]] | None = None) -> list[Vector]:
-    """Return the corners of the objects' boxes, in the world. `boxes` keeps those of instanced collections."""
-    points, boxes = [], {} if boxes is None else boxes
+def corners(objects: Sequence[bpy.types.Object]) -> list[Vector]:
+    """Return the corners of boxes around the objects and their instances, in the world."""
+    around = _instance_boxes(objects)
+    graph = bpy.context.evaluated_depsgraph_get()
+    solid = [obj for obj in objects if obj not in around or any(_extent(obj.evaluated_get(graph)))]
+    return [*itertools.chain(*around.values()), *_own_corners(solid, {})]
+
+
+def _instance_boxes(objects: Sequence[bpy.types.Object]) -> dict[bpy.types.Object, list[Vector]]:
+    """Blender lists the instances only of objects that are shown."""
+    makers = {
+        obj
+        for obj in objects
+        if obj.instance_type != "NONE" or any(each.type in ("NODES", "PARTICLE_SYSTEM") for each in obj.modifiers)
+    }
+    points: dict[bpy.types.Object, list[Vector]] = {}
+    for each in bpy.context.evaluated_depsgraph_get().object_instances if makers else ():
+        if each.is_instance and each.parent.original in makers and any(_extent(each.object)):
+            found = points.setdefault(each.parent.original, [])
+            found += [each.matrix_world @ Vector(corner) for corner in each.object.bound_box]
+            if len(found) > _MAX_POINTS:
+                found[:] = _box(found)
+    return points
+
+
+def _extent(obj: bpy.types.Object) -> Vector:
+    return Vector(obj.bound_box[6]) - Vector(obj.bound_box[0])
+
+
+def _box(points: Sequence[Vector]) -> list[Vector]:
+    return [Vector(each) for each in itertools.product(*((min(axis), max(axis)) for axis in zip(*points))) if each]
+
+
+def _own_corners(objects: Sequence[bpy.types.Object], boxes: dict[Any, list[Vector]]) -> list[Vector]:
+    """`boxes` keeps those of instanced collections."""
+    points = []
     for obj in objects:
         group, place = _instanced(obj), world_matrix(obj)
         if group and group not in boxes:
-            axes = zip(*corners(list(filter(_has_shape, group.all_objects)), boxes))
-            box = itertools.product(*((min(axis), max(axis)) for axis in axes))
-            boxes[group] = [Vector(corner) - group.instance_offset for corner in box if corner]
+            box = _box(_own_corners(list(filter(_has_shape, group.all_objects)), boxes))
+            boxes[group] = [corner - group.instance_offset for corner in box]
         points += [place @ Vector(corner) for corner in boxes.get(group) or obj.bound_box]
     return points
 
@@ -101,7 +140,8 @@ def subject(names: Sequence[str] | None) -> list[Vector]:
         holding = handles.intersection(each for obj in held for each in ancestors(obj))
         objects = held + [obj for obj in named if obj not in holding]
     else:
-        objects = [obj for obj in shown if _instanced(obj) or min(obj.dimensions) > 1e-6] or shown
+        makers = _instance_boxes(shown)
+        objects = [obj for obj in shown if obj in makers or min(obj.dimensions) > 1e-6] or shown
     if not objects:
         raise Refusal("The scene has no visible geometry. Add some, or name `objects`.", "no_subject")
     return corners(objects)
@@ -118,6 +158,11 @@ def _instanced(obj: bpy.types.Object) -> bpy.types.Collection | None:
 
 def _has_shape(obj: bpy.types.Object) -> bool:
     return obj.type in _GEOMETRY or bool(_instanced(obj))
+
+
+def _is_sheared(matrix: Matrix) -> bool:
+    axes = [axis.normalized() for axis in matrix.to_3x3().col]
+    return any(abs(one.dot(other)) > 1e-4 for one, other in itertools.combinations(axes, 2))
 
 
 def _is_identity(matrix: Matrix) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dcc_mcp_core.skill import skill_success
 from dcc_nodes.host.blender_changes import note
-from dcc_skills.library.blender.common import curves_of, editable, editable_objects, tool
+from dcc_skills.library.blender.common import by_data, curves_of, editable, editable_objects, own_data, tool
 
 from ._keys import curves, own_action
 
@@ -16,6 +16,9 @@ def main(names: list[str], property: str | None = None, frames: list[float] | No
     def doomed(curve: Any) -> list[int]:
         return [n for n, point in enumerate(curve.keyframe_points) if not frames or round(point.co.x, 2) in wanted]
 
+    for users in by_data(objects):
+        if any(block != users[0] and doomed(curve) for block, _, curve in curves(users[0], property)):
+            own_data(*users)
     for block in {editable(block) for obj in objects for block, _, curve in curves(obj, property) if doomed(curve)}:
         own_action(block)
         note(block.animation_data.action)

@@ -8,7 +8,7 @@ import bpy
 
 from dcc_mcp_core.skill import skill_success
 from dcc_skills.library.blender.common import Refusal, editable, editable_objects, from_degrees, some, tool
-from dcc_skills.library.blender.properties import check, current, resolve
+from dcc_skills.library.blender.properties import check, current, resolve, unshared
 
 from ._keys import insert
 
@@ -18,7 +18,9 @@ _OTHER_ROTATIONS = {"QUATERNION": "rotation_quaternion", "AXIS_ANGLE": "rotation
 @tool
 def main(names: list[str], property: str, keys: list[dict[str, Any]], interpolation: str = "bezier") -> dict[str, Any]:
     objects = editable_objects(names)
-    for plan in [_plan(obj, property, keys) for obj in objects]:
+    with unshared(objects, [property]):
+        plans = [_plan(obj, property, keys) for obj in objects]
+    for plan in plans:
         insert(*plan, interpolation)
     return skill_success(f"Set {len(keys)} keys on the {property} of {some(objects)}.")
 

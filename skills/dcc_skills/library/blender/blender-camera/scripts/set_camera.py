@@ -6,7 +6,7 @@ import bpy
 
 from dcc_mcp_core.skill import skill_success
 from dcc_skills.library.blender.common import editable, given, overruled, scene_camera, tool
-from dcc_skills.library.blender.properties import assign
+from dcc_skills.library.blender.properties import assign, unshared
 
 
 @tool
@@ -36,7 +36,9 @@ def main(
         values["dof.use_dof"] = f_stop != 0
     if orthographic_width is not None:
         values["type"] = "ORTHO" if orthographic_width else "PERSP"
-    assign([obj.data], {path: value for path, value in values.items() if value is not None})
+    paths = {f"data.{path}": value for path, value in values.items() if value is not None}
+    with unshared([obj], paths):
+        assign([obj], paths)
     if make_active:
         editable(bpy.context.scene).camera = obj
     return skill_success(f"Changed {obj.name!r}.", **overruled([obj.data], **values))

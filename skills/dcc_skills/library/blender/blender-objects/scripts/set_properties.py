@@ -5,7 +5,7 @@ from typing import Any
 from dcc_mcp_core.skill import skill_success
 from dcc_nodes.host.blender_watch import is_add_on_setting
 from dcc_skills.library.blender.common import Refusal, editable, given, overruled, tool
-from dcc_skills.library.blender.properties import assign, blocks
+from dcc_skills.library.blender.properties import assign, blocks, unshared
 
 
 @tool
@@ -20,7 +20,8 @@ def main(
     for key, value in (custom or {}).items():
         if is_add_on_setting(targets[0], key) or len(key.encode()) > 63 or (type(value) is int and abs(value) >> 31):
             raise Refusal(f"{key!r} belongs to an add-on, is too long, or has too large a value.", "invalid_value")
-    assign(targets, values or {})
+    with unshared(targets, values or {}):
+        assign(targets, values or {})
     for block in targets:
         for key, value in (custom or {}).items():
             if value is None:

@@ -13,6 +13,8 @@ from dcc_nodes.host.blender_watch import unobserved
 from dcc_skills.library.blender.common import scene_camera
 from dcc_skills.library.blender.operators import keeping_the_pose
 
+from ._simulations import hold_rigid_bodies, play_to
+
 
 def picture_size(width: int | None, height: int | None, longest: int | None = None) -> tuple[int, int]:
     """Fill in what is missing from the scene's own proportions, and without `longest` from its size."""
@@ -28,14 +30,12 @@ def picture_size(width: int | None, height: int | None, longest: int | None = No
 
 
 def render(
-    size: tuple[int, int], samples: int | None, camera: str | None, frame: int | None = None
+    size: tuple[int, int], samples: int | None, camera: str | None, frame: int | None = None, played: int | None = None
 ) -> tuple[bytes, dict[str, Any]]:
     """Return a frame, by default the current one, as a PNG, and facts about it."""
     viewpoint = scene_camera(camera)
-    with _scratch_scene() as scene, tempfile.TemporaryDirectory() as folder:
+    with _scratch_scene(frame, played) as scene, tempfile.TemporaryDirectory() as folder:
         scene.camera = viewpoint
-        if frame is not None:
-            bpy.context.scene.frame_set(frame)  # The operator takes it from here, whichever scene it renders.
         if camera or frame is None:
             scene.timeline_markers.clear()  # A marker can switch cameras.
         settings, picture = scene.render, Path(folder, "render.png")
@@ -61,11 +61,15 @@ def render(
 
 
 @contextmanager
-def _scratch_scene() -> Iterator[bpy.types.Scene]:
+def _scratch_scene(frame: int | None, played: int | None) -> Iterator[bpy.types.Scene]:
     """Give a scene with the same objects and its own settings, so that the artist's are never touched."""
     with unobserved(), in_a_window(), keeping_the_pose(), ExitStack() as cleanup:
+        play_to(bpy.context.scene.frame_current if frame is None else frame, played)
+        if frame is not None:
+            bpy.context.scene.frame_set(frame)  # The operator takes it from here, whichever scene it renders.
         scene = bpy.context.scene.copy()
         cleanup.callback(bpy.data.scenes.remove, scene)
+        hold_rigid_bodies(scene)
         trees = [getattr(scene, "node_tree", None), *bpy.data.node_groups]
         for node in (node for tree in trees if tree for node in tree.nodes):
             if node.type == "OUTPUT_FILE" and not node.mute:  # The compositor would overwrite the artist's frames.
