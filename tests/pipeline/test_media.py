@@ -1,4 +1,5 @@
 import shutil
+import struct
 import subprocess
 
 import psutil
@@ -39,11 +40,12 @@ def test_a_sequence_with_gaps_mixed_padding_and_odd_sides(host, folder):
     (folder / "v2.0002.png").touch()
     given = {"input_pattern": folder / "v2.####.png", "output_path": folder / "-%d.mp4"}
 
-    made = host.ok("sequence_to_mp4", **given, fps=12)
+    assert "[[1, 2]]" in host.refusal("sequence_to_mp4", **given) and not given["output_path"].exists()
+    made = host.ok("sequence_to_mp4", **given, fps=12, gaps="hold")
     assert reds(given["output_path"]) == [40, 80, 80, 80, 120, 200]
     assert [made[key] for key in ("missing_frames", "width", "height", "duration_secs")] == [[[1, 2]], 34, 18, 0.5]
 
-    assert host.refusal("sequence_to_mp4", **given).startswith("file_exists")
+    assert host.refusal("sequence_to_mp4", **given, gaps="hold").startswith("file_exists")
     given |= {"input_pattern": folder / "v2.3.png", "overwrite": True}
     assert "[[1, 2]]" in host.refusal("sequence_to_mp4", **given, gaps="error")
     host.ok("sequence_to_mp4", **given, gaps="skip", start_frame=0)
@@ -56,12 +58,31 @@ def test_a_negative_frame_names_its_whole_sequence(host, folder):
     assert reds(folder / "a.mp4") == [40, 80, 120]
 
 
-def test_what_is_clear_in_a_png_is_black(host, tmp_path):
+@pytest.mark.parametrize("kind", ["png", "webp", "tif"])
+def test_what_is_clear_in_a_picture_with_straight_alpha_is_black(host, tmp_path, kind):
     for number, alpha in enumerate((0, 128, 255)):
-        Image.new("RGBA", (32, 32), (200, 200, 200, alpha)).save(tmp_path / f"a.{number}.png")
-    host.ok("sequence_to_mp4", input_pattern=tmp_path / "a.#.png", output_path=tmp_path / "a.mp4")
-    host.ok("thumbnail", input_path=tmp_path / "a.1.png", output_path=tmp_path / "a.jpg")
+        Image.new("RGBA", (32, 32), (200, 200, 200, alpha)).save(tmp_path / f"a.{number}.{kind}", lossless=True)
+    host.ok("sequence_to_mp4", input_pattern=tmp_path / f"a.#.{kind}", output_path=tmp_path / "a.mp4")
+    host.ok("thumbnail", input_path=tmp_path / f"a.1.{kind}", output_path=tmp_path / "a.jpg")
     assert (reds(tmp_path / "a.mp4"), reds(tmp_path / "a.jpg")) == ([0, 100, 200], [100])
+
+
+def test_a_premultiplied_tiff_is_not_darkened_again(host, tmp_path):
+    Image.new("RGBA", (32, 32), (100, 100, 100, 128)).save(tmp_path / "a.tif")
+    straight, premultiplied = (struct.pack("<HHIH", 338, 3, 1, kind) for kind in (2, 1))
+    content = (tmp_path / "a.tif").read_bytes()
+    assert straight in content
+    (tmp_path / "a.tif").write_bytes(content.replace(straight, premultiplied))
+    host.ok("thumbnail", input_path=tmp_path / "a.tif", output_path=tmp_path / "a.jpg")
+    assert reds(tmp_path / "a.jpg") == [100]
+
+
+@pytest.mark.parametrize("kind", ["mp4", "mov", "mkv", "webm"])
+def test_a_movie_keeps_its_subtitles(host, clip, tmp_path, kind):
+    (tmp_path / "notes.srt").write_text("1\n00:00:00,000 --> 00:00:00,500\nFix the rim light\n")
+    ffmpeg("-i", clip, "-i", tmp_path / "notes.srt", "-c", "copy", tmp_path / "notes.mkv")
+    host.ok("transcode", input_path=tmp_path / "notes.mkv", output_path=tmp_path / f"a.{kind}")
+    assert b"Fix the rim light" in ffmpeg("-i", tmp_path / f"a.{kind}", "-f", "srt", "-")
 
 
 def test_a_turned_movie_with_two_24_bit_tracks(host, tmp_path):
@@ -84,7 +105,7 @@ def test_a_bad_sequence_leaves_the_old_movie(host, folder):
 
     assert host.refusal("sequence_to_mp4", **given).startswith(("program_failed", "invalid_input"))
     frames(folder, {"a-9999999.png": 0})
-    assert host.refusal("sequence_to_mp4", **given).startswith("too_large")
+    assert host.refusal("sequence_to_mp4", **given, gaps="hold").startswith("too_large")
     frames(folder, {"a-01.png": 0})
     assert "both frame 1" in host.refusal("sequence_to_mp4", **given)
     assert movie.read_text() == "old"
@@ -130,7 +151,8 @@ def test_only_local_media_is_read(host, folder):
 def test_a_job_reports_progress_frees_the_main_thread_and_is_cancelled_cleanly(host, folder):
     for name in ("a.1.png", "a.150000.png"):
         Image.new("RGB", (320, 240)).save(folder / name)
-    job = host.start("sequence_to_mp4", input_pattern=folder / "a.*.png", output_path=folder / "a.mp4")["job_id"]
+    given = {"input_pattern": folder / "a.*.png", "output_path": folder / "a.mp4", "gaps": "hold"}
+    job = host.start("sequence_to_mp4", **given)["job_id"]
     progress = wait_for(lambda: (found := host.job(job).get("progress")) and found["current"] and found, "progress")
     assert progress["current"] < progress["total"] == 150000 / 24
     assert host.call("probe__echo", text="free")["success"]

@@ -103,3 +103,14 @@ def Xform "B" (references = @./set.usda@) {
     objects = host.ok("stage_to_scene_info_json", input_path=shot)["scene_info"]["objects"]
     parents = {each["name"]: each.get("parent") for each in objects}
     assert parents == {"/A": None, "/A/Crate": "/A", "/B": None, "/B/Crate": None}
+
+
+def test_a_sheared_prim_comes_with_its_whole_matrix(host, shot):
+    (plain, *_) = host.ok("stage_to_scene_info_json", input_path=shot)["scene_info"]["objects"]
+    shot.write_text(SHOT.replace("(-2, 0, 0, 0)", "(-2, 1, 0, 0)"))
+    info = host.ok("stage_to_scene_info_json", input_path=shot)["scene_info"]
+    rows = [[0, 2, 0, 0], [-2, 1, 0, 0], [0, 0, 2, 0], [1, 2, 3, 1]]
+    assert "matrix" not in plain and info["objects"][0]["matrix"] == rows
+    host.ok("scene_info_json_to_stage", scene_info=info, output_path=shot.with_name("back.usda"))
+    found = "[list(row) for row in UsdGeom.Xformable(stage.GetDefaultPrim().GetChildren()[0]).GetLocalTransformation()]"
+    assert ask_usd(shot.with_name("back.usda"), found) == rows

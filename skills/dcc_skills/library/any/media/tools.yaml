@@ -31,7 +31,7 @@ tools:
         end_frame: {type: integer}
         gaps:
           enum: [hold, skip, error]
-          default: hold
+          default: error
           description: For a missing frame, repeat the one before, leave it out, or refuse.
         crf: &crf {type: integer, minimum: 0, maximum: 51, default: 18, description: Lower is better and larger.}
         overwrite: &overwrite {type: boolean, default: false, description: Replace what exists.}

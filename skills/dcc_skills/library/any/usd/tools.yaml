@@ -77,6 +77,12 @@ tools:
                   rotation_order: {enum: [XYZ, XZY, YXZ, YZX, ZXY, ZYX]}
                   scale: *vector
                   pivot: *vector
+                  matrix:
+                    type: array
+                    items: {type: array, items: {type: number}, minItems: 4, maxItems: 4}
+                    minItems: 4
+                    maxItems: 4
+                    description: USD's four rows, in place of the rest of the transform.
                   hidden: {type: boolean}
         output_path: *path
         overwrite: *overwrite

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import struct
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ _CODECS = {
     "prores": "prores_ks -pix_fmt yuv422p10le -profile:v 3",
 }
 _FACTS = ("codec_type", "codec_name", "width", "height", "pix_fmt", "color_space", "channels", "bits_per_raw_sample")
+_STRAIGHT = ("png", "apng", "webp", "gif")
+_WITH_ALPHA = ("rgba", "bgra", "argb", "gbrap", "yuva", "ya", "pal")
 _EXR_HEADER_BYTES = 1 << 20
 
 
@@ -58,10 +61,24 @@ def assumed_colours(facts: dict[str, Any]) -> list[str]:
     return ["setparams=colorspace=bt709"] if any(each["height"] > 576 for each in untagged) else []
 
 
-def over_black(facts: dict[str, Any]) -> list[str]:
-    """PNG's alpha is straight: merely dropped, it would bare the colours under clear pixels and thicken each edge."""
-    formats = (each.get("pix_fmt", "") for each in facts["streams"] if each.get("codec_name") == "png")
-    return ["format=gbrap,premultiply=inplace=1"] * any(each.startswith(("rgba", "ya", "pal")) for each in formats)
+def over_black(file: Path, facts: dict[str, Any]) -> list[str]:
+    """Merely dropped, straight alpha would bare the colours under clear pixels and thicken each edge."""
+    for each in facts["streams"]:
+        codec, has_alpha = each.get("codec_name"), each.get("pix_fmt", "").startswith(_WITH_ALPHA)
+        if has_alpha and (codec in _STRAIGHT or (codec == "tiff" and _is_straight_tiff(file))):
+            return ["format=gbrap,premultiply=inplace=1"]
+    return []
+
+
+def _is_straight_tiff(file: Path) -> bool:
+    """FFmpeg does not read the tag ExtraSamples."""
+    with file.open("rb") as opened:
+        order = {b"II*\0": "<", b"MM\0*": ">"}.get(opened.read(4))
+        if order is None:
+            return False
+        opened.seek(*struct.unpack(order + "I", opened.read(4)))
+        (count,) = struct.unpack(order + "H", opened.read(2))
+        return struct.pack(order + "HHIH", 338, 3, 1, 2) in opened.read(12 * count)
 
 
 def probe(file: Path, needs_picture: bool = False) -> dict[str, Any]:

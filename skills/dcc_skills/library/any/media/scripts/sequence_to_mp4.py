@@ -23,7 +23,7 @@ def main(
     fps: float = 24,
     start_frame: int | None = None,
     end_frame: int | None = None,
-    gaps: str = "hold",
+    gaps: str = "error",
     crf: int = 18,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -33,7 +33,8 @@ def main(
     missing = [[number + 1, following - 1] for number, following in steps if following > number + 1]
     shown = missing[:MAX_LISTED_GAPS]
     if missing and gaps == "error":
-        raise Refusal(f"Frames are missing, from and to: {shown}.", "missing_frames", missing_frames=shown)
+        cure = "To go on without them, give `gaps: hold` or `gaps: skip`."
+        raise Refusal(f"Frames are missing, from and to: {shown}. {cure}", "missing_frames", missing_frames=shown)
     counts = {number: following - number if gaps == "hold" else 1 for number, following in steps}
     total = sum(counts.values())
     if total > MAX_FRAMES:
@@ -44,7 +45,7 @@ def main(
         with listing.open("wb") as lines:
             lines.writelines(_entry(frames[number]) * count for number, count in counts.items())
         first = frames[numbers[0]]
-        video = encoding("h264", crf, *over_black(probe(first, needs_picture=True)))
+        video = encoding("h264", crf, *over_black(first, probe(first, needs_picture=True)))
         given = [*LOCAL, *decoding(first), "-r", fps, "-f", "concat", "-safe", 0, "-i", f"file:{listing}"]
         ffmpeg(draft.parent, total / fps, *given, *video, "-movflags", "+faststart", f"file:{draft}")
         facts = probe(draft)

@@ -18,7 +18,7 @@ def main(
     with writing(output_path, overwrite, ".png", ".jpg", ".jpeg") as draft:
         seek = ["-ss", f"{time_secs:f}"] if time_secs else []  # Even a seek to 0 loses a JPEG's only frame.
         scale = f"scale={width}:'max(1,round(ow/dar))',setsar=1"
-        backing = [] if draft.suffix.lower() == ".png" else over_black(facts)
+        backing = [] if draft.suffix.lower() == ".png" else over_black(file, facts)
         filters = ",".join([*assumed_colours(facts), *backing, AS_RGB, scale])
         picture = ["-vf", filters, "-frames:v", 1, "-q:v", 2, "-f", "image2", "-update", 1, f"file:{draft}"]
         ffmpeg(draft.parent, None, *seek, *source(file), *picture)

@@ -9,6 +9,8 @@ from dcc_skills.library.refusal import tool
 from ._ffmpeg import assumed_colours, encoding, ffmpeg, over_black, probe, source
 
 _AUDIO = (".wav", ".flac", ".mp3", ".m4a")
+_SUBTITLES = {".mp4": "mov_text", ".mov": "mov_text", ".mkv": "ass", ".webm": "webvtt"}
+_DRAWN_SUBTITLES = ("dvd_subtitle", "dvb_subtitle", "hdmv_pgs_subtitle", "xsub")  # Pictures cannot become text.
 
 
 @tool
@@ -25,7 +27,7 @@ def main(
     before = probe(file)
     with writing(output_path, overwrite, ".mp4", ".mov", ".mkv", ".webm", *_AUDIO) as draft:
         suffix = draft.suffix.lower()
-        filters = assumed_colours(before) + over_black(before)
+        filters = assumed_colours(before) + over_black(file, before)
         filters += [f"fps={fps}"] * bool(fps) + [f"scale={width}:-1"] * bool(width)
         codec = codec or ("vp9" if suffix == ".webm" else "h264")
         if suffix in _AUDIO:
@@ -33,6 +35,10 @@ def main(
             output = ["-map", "0:a:0", *(("-c:a", "pcm_s24le") if is_deep and suffix == ".wav" else ())]
         else:  # Left to itself, FFmpeg keeps one sound track.
             output = ["-map", "0:V:0?", "-map", "0:a?", *encoding(codec, crf, *filters)]
+            subtitles = [each.get("codec_name") for each in before["streams"] if each.get("codec_type") == "subtitle"]
+            output += ["-map", "0:s?"]
+            for number, kind in enumerate(subtitles):
+                output += [f"-c:s:{number}", "copy" if kind in _DRAWN_SUBTITLES else _SUBTITLES[suffix]]
         ffmpeg(draft.parent, before["duration_secs"], *source(file), *output, f"file:{draft}")
         facts = probe(draft)
     return skill_success(f"Wrote {output_path}.", output_path=output_path, **facts)

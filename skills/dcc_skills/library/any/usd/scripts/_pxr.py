@@ -11,6 +11,8 @@ from typing import Any
 
 from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdUtils, UsdValidation
 
+from dcc_skills.library.arguments import page
+
 MAX_FINDINGS = 200
 _UNITS = {"mm": 0.001, "cm": 0.01, "m": 1.0, "km": 1000.0, "in": 0.0254, "ft": 0.3048, "yd": 0.9144}
 _KEPT = "dccMcpSceneInfo"  # What USD has no place for, as JSON.
@@ -34,22 +36,15 @@ def _settings(stage: Usd.Stage) -> dict[str, Any]:
     }
 
 
-def _page(items: list[Any], offset: int, limit: int) -> tuple[list[Any], dict[str, Any]]:
-    end = offset + limit
-    return items[offset:end], {"total": len(items), "next_offset": end if end < len(items) else None}
-
-
 def inspect(source: str, offset: int, limit: int) -> dict[str, Any]:
     stage = _open(source)
     prims = list(stage.Traverse(Usd.TraverseInstanceProxies()))
-    shown, paging = _page(prims, offset, limit)
     return {
         **_settings(stage),
         "default_prim": stage.GetRootLayer().defaultPrim or None,
         "layers": sorted(layer.identifier for layer in stage.GetUsedLayers() if not layer.anonymous)[:MAX_FINDINGS],
         "counts": Counter(prim.GetTypeName() or "untyped" for prim in prims),
-        "prims": [{"path": str(prim.GetPath()), "type": prim.GetTypeName()} for prim in shown],
-        **paging,
+        **page("prims", prims, offset, limit, lambda prim: {"path": str(prim.GetPath()), "type": prim.GetTypeName()}),
     }
 
 
@@ -147,6 +142,8 @@ def _place(xform: UsdGeom.Xform, facts: dict[str, Any]) -> None:
     common.SetScale(Gf.Vec3f(*facts.pop("scale", (1, 1, 1))))
     if "pivot" in facts:
         common.SetPivot(Gf.Vec3f(*facts.pop("pivot")))
+    if "matrix" in facts:
+        xform.MakeMatrixXform().Set(Gf.Matrix4d(facts.pop("matrix")))
     if facts.pop("hidden", False):
         xform.MakeInvisible()
     facts.pop("parent", None)
@@ -159,20 +156,27 @@ def _kept(prim: Usd.Prim, is_ours: bool) -> dict[str, Any]:
     return stored or {"name": str(prim.GetPath()), "type": prim.GetTypeName().lower()}
 
 
+def _is_sheared(matrix: Gf.Matrix4d) -> bool:
+    axes = [matrix.GetRow3(row).GetNormalized() for row in range(3)]
+    return any(abs(Gf.Dot(axes[row - 1], axes[row])) > 1e-5 for row in range(3))
+
+
 def _object(prim: Usd.Prim, is_ours: bool) -> dict[str, Any]:
     time, parent = Usd.TimeCode.EarliestTime(), prim.GetParent()
     while parent and not parent.IsA(UsdGeom.Xformable):
         parent = parent.GetParent()
     is_child = bool(parent) and not UsdGeom.Xformable(prim).GetResetXformStack()
+    matrix = UsdGeom.Xformable(prim).GetLocalTransformation(time)
     if _COMMON(prim):
         *vectors, order = _COMMON(prim).GetXformVectors(time)
     else:  # A matrix, or any other stack of operations.
-        whole = Gf.Transform(UsdGeom.Xformable(prim).GetLocalTransformation(time))
+        whole = Gf.Transform(matrix)
         angles = whole.GetRotation().Decompose(Gf.Vec3d.ZAxis(), Gf.Vec3d.YAxis(), Gf.Vec3d.XAxis())
         vectors, order = (whole.GetTranslation(), list(angles)[::-1], whole.GetScale(), ()), _COMMON.RotationOrderXYZ
     location, rotation, scale, pivot = ([round(value, 6) for value in vector] for vector in vectors)
     optional = {
         "parent": is_child and _kept(parent, is_ours)["name"],
+        "matrix": _is_sheared(matrix) and [list(row) for row in matrix],
         "pivot": any(pivot) and pivot,
         "rotation_order": order != _COMMON.RotationOrderXYZ and order.name[-3:],
         "hidden": UsdGeom.Imageable(prim).GetVisibilityAttr().Get(time) == UsdGeom.Tokens.invisible,
@@ -183,7 +187,8 @@ def _object(prim: Usd.Prim, is_ours: bool) -> dict[str, Any]:
 
 def to_scene_info(source: str, offset: int, limit: int) -> dict[str, Any]:
     stage = _open(source)
-    shown, paging = _page([prim for prim in stage.Traverse() if prim.IsA(UsdGeom.Xformable)], offset, limit)
+    prims = [prim for prim in stage.Traverse() if prim.IsA(UsdGeom.Xformable)]
     stored = stage.GetRootLayer().customLayerData.get(_KEPT)
-    rest, objects = json.loads(stored or "{}"), [_object(prim, bool(stored)) for prim in shown]
-    return {"scene_info": {**rest, **_settings(stage), "objects": objects}, **paging}
+    paging = page("objects", prims, offset, limit, lambda prim: _object(prim, bool(stored)))
+    info = {**json.loads(stored or "{}"), **_settings(stage), "objects": paging.pop("objects")}
+    return {"scene_info": info, **paging}
