@@ -38,7 +38,7 @@ class Tool:
     skill: str
     description: str
     input_schema: dict[str, Any] | None = None  # None: any object passes.
-    typed_schema: dict[str, Any] | None = None  # From a signature, whose types Python does not enforce, and nor do we.
+    typed_schema: dict[str, Any] | None = None  # From a signature, with more types than `input_schema` enforces.
     output_schema: dict[str, Any] | None = None
     script: str | None = None  # Relative to the skill's folder. None: the node serves it in code.
     in_process: bool = True  # False: its script is a program, which runs as a subprocess.

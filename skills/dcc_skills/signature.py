@@ -26,6 +26,7 @@ _TYPES = {
     }.items()
     for name in names.split()
 }
+_NOT_TEXT = ["boolean", "number", "array", "object", "null"]
 _NAMES_FOR_ALL_ARGUMENTS = ("params", "parameters", "args", "arguments", "kwargs", "payload", "request", "options")
 _SECTION = re.compile(r"\n\s*\n|^(?:Args|Arguments|Parameters|Returns|Raises):?$|^:\w", re.MULTILINE)
 
@@ -33,7 +34,7 @@ _SECTION = re.compile(r"\n\s*\n|^(?:Args|Arguments|Parameters|Returns|Raises):?$
 class Signature(NamedTuple):
     description: str = ""
     shown: Json | None = None  # With the types that the author wrote.
-    enforced: Json | None = None  # Python checks no annotation, so this refuses only a call that could not start.
+    enforced: Json | None = None  # Refuses only a call that could not start, and text in place of another type.
 
 
 def derive(script: Script) -> Signature:
@@ -88,6 +89,11 @@ def _schemas(function: Function, docstring: str, certain: bool, is_main: bool) -
         each.arg: {"description": notes[each.arg]} if notes.get(each.arg) else {} for each, _ in parameters
     }
     typed = {each.arg: _property(each.annotation, default) | untyped[each.arg] for each, default in parameters}
+    for each, _ in parameters:
+        kinds = [choice.get("type", "string") for choice in typed[each.arg].get("anyOf", [typed[each.arg]])]
+        # Python would take "false" for true, and "Cube" for four names.
+        if "string" not in kinds and (each.annotation or kinds == ["boolean"]):
+            untyped[each.arg] = untyped[each.arg] | {"type": _NOT_TEXT}
     names = [each.arg for each, default in parameters if default is None]
     required = {"required": names} if names else {}
     return (

@@ -113,13 +113,22 @@ def test_a_lone_plain_parameter_is_never_handed_the_whole_mapping(parameter):
             arguments.validate(tool, wrong)
 
 
+def test_text_never_reaches_a_parameter_of_another_type():
+    tool = tool_of("def main(overwrite=False, copies: int = 1, names: list[str] | None = None, frame=1, tag=''): pass")
+    given = {"overwrite": "false", "copies": "3", "names": '["a"]', "frame": "last", "tag": "7"}
+    assert arguments.validate(tool, given) == {**given, "overwrite": False, "copies": 3, "names": ["a"]}
+    for wrong in ({"overwrite": "no"}, {"names": "Cube"}):
+        with pytest.raises(BusError, match=r"It takes overwrite \(boolean\), copies \(integer\)"):
+            arguments.validate(tool, wrong)
+
+
 parameters = st.lists(st.sampled_from(["", ": int", ": str = 'x'", " = 1.5", ": list[int] = None"]), max_size=3)
-calls = st.dictionaries(st.sampled_from(["p0", "p1", "p2", "other"]), st.sampled_from([1, "a", None, [1.5], {}]))
+calls = st.dictionaries(st.sampled_from(["p0", "p1", "p2", "other"]), st.sampled_from([1, True, None, [1.5], {}]))
 
 
 @given(parameters, st.booleans(), calls)
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
-def test_a_derived_schema_refuses_no_call_that_python_would_take(endings, has_rest, call):
+def test_a_derived_schema_refuses_no_call_without_text_that_python_would_take(endings, has_rest, call):
     listed = [f"p{number}{ending}" for number, ending in enumerate(sorted(endings, key=lambda text: "=" in text))]
     script = f"def f({', '.join(listed + ['**rest'] * has_rest)}): pass\ndef main(**k): return f(**k)"
     namespace = {}

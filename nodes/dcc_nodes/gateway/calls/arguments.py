@@ -68,7 +68,7 @@ def validate(tool: Tool, arguments: Json) -> Json:
         faults = _faults(validator, decoded)
     except ValueError as error:
         faults = [("", f"they are not JSON values ({error})")]
-    valid = {name: _type_name(rule) for name, rule in schema.get("properties", {}).items()}
+    valid = {name: _type_name(rule) for name, rule in (tool.typed_schema or schema).get("properties", {}).items()}
     required = schema.get("required", ())
     listing = ", ".join(f"{name} ({kind}{', required' * (name in required)})" for name, kind in valid.items())
     problems = "; ".join(f"{field}: {message}" if field else message for field, message in faults)
