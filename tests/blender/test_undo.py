@@ -1,3 +1,5 @@
+import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -125,6 +127,59 @@ def test_undo_refuses_to_lose_what_a_script_painted_on_the_agents_image(blender)
     blender.script("bpy.data.images.new('Mask', 2, 2)")
     blender.by_hand("bpy.data.images['Mask'].pixels[0] = 1")
     assert "without an undo step" in blender.refusal("undo")
+
+
+@pytest.mark.everywhere
+def test_undo_refuses_to_lose_more_paint_on_an_image_that_the_step_made_and_painted(blender):
+    paint = "bpy.data.images.new('Mask', 2, 2).pixels[0] = 1"
+    blender.script(paint)
+    blender.call("undo")
+    assert not blender.read("'Mask' in bpy.data.images")
+    blender.script(paint)
+    blender.call(SPHERE)
+    blender.by_hand("bpy.data.images['Mask'].pixels[1] = 1")
+    assert "painted again" in blender.refusal("undo", steps=2)
+    blender.call("undo")
+    assert "painted again" in blender.refusal("undo")
+    assert blender.read("bpy.data.images['Mask'].pixels[:2]") == [1, 1]
+
+
+@pytest.mark.everywhere
+def test_undo_refuses_to_lose_a_scripts_note_on_a_marker(blender):
+    blender.script("bpy.context.scene.timeline_markers.new('Cut')")
+    blender.by_hand("scene.timeline_markers['Cut']['note'] = 1")
+    assert "without an undo step" in blender.refusal("undo")
+
+
+@pytest.mark.everywhere
+def test_a_change_that_nothing_reports_is_in_the_copy_that_undo_keeps(blender):
+    blender.script("bpy.data.objects['Cube']['reach'] = 1")
+    blender.by_hand("objects['Cube'].id_properties_ui('reach').update(max=7)")
+    copy = blender.call("undo")["copy_before"]
+    blender.call(SPHERE, name="Later")
+    assert blender.added() == {"Later"}
+    blender.by_hand(f"bpy.ops.wm.open_mainfile(filepath={copy!r})")
+    assert blender.read("bpy.data.scenes['Scene'].objects['Cube'].id_properties_ui('reach').as_dict()['max']") == 7
+
+
+def test_undo_refuses_if_it_cannot_keep_a_copy(blender):
+    folder = blender.stack.home / "daemon" / "before-undo"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.touch()
+    try:
+        blender.call(SPHERE)
+        assert "could not be kept" in blender.refusal("undo")
+    finally:
+        folder.unlink()
+    assert blender.added() == {"Sphere"}
+
+
+def test_old_copies_make_room(blender):
+    blender.call(SPHERE, name="A")
+    blender.call(SPHERE, name="B")
+    old = blender.call("undo")["copy_before"]
+    os.utime(old, (0, 0))
+    assert (os.path.exists(blender.call("undo")["copy_before"]), os.path.exists(old)) == (True, False)
 
 
 @pytest.mark.everywhere

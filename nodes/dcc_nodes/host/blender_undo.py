@@ -18,6 +18,7 @@ from typing import Any, Callable, NamedTuple
 import bpy
 
 from dcc_nodes.host.application import Undo, UndoRefused, refuse_later_work
+from dcc_nodes.host.blender_keep import Paint, keep_a_copy
 from dcc_nodes.host.blender_watch import Watch, listen, unobserved
 
 _LONGEST_HISTORY = 256  # The most that Blender's preferences allow.
@@ -30,7 +31,7 @@ _C_RUNTIME = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 class BlenderUndo(Undo):
     def __init__(self) -> None:
-        self._watch = Watch()
+        self._watch, self._paint = Watch(), Paint()
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (one file for every reading)
         self._began_on: dict[str, str | None] = {}  # For each step pushed here; None if it holds others' work too.
         self._open: dict[str, dict[str, int]] = {}  # With each scene's frame as the step began.
@@ -59,6 +60,7 @@ class BlenderUndo(Undo):
         self._began_on[label] = base
         self._pushed_last = None
         self._open[label] = _frames()
+        self._paint.begin(label)
         if len(self._open) > 1:
             self._disown_open_steps()
 
@@ -66,6 +68,7 @@ class BlenderUndo(Undo):
         before = self._open.pop(label, {})
         self._moved[label] = {(name, frame): before.get(name, frame) for name, frame in _frames().items()}
         _push(label)
+        self._paint.commit(label)
         self._pushed_last = label
         self._watch.reset()
         listen(bpy.app.handlers.undo_post, self._after_undo)
@@ -84,9 +87,9 @@ class BlenderUndo(Undo):
         if self._open and self._watch.saw_change():
             self._disown_open_steps()
 
-    def revert(self, labels: list[str]) -> None:
+    def revert(self, labels: list[str]) -> str | None:
         if not labels:
-            return
+            return None
         self.check()
         base = self._step_before(labels)
         if self._watch.saw_change():
@@ -94,6 +97,8 @@ class BlenderUndo(Undo):
                 f"The scene has changed since {labels[-1]!r} without an undo step (by a script, a timer or an "
                 "operation still under way), and that change would be lost. Make a new edit instead."
             )
+        self._paint.refuse_to_lose(labels)
+        copy = keep_a_copy()
         # Playing or setting the frame makes no step, so a frame stays unless it is where these steps put it.
         frames = _frames()
         for label in reversed(labels):
@@ -105,6 +110,7 @@ class BlenderUndo(Undo):
                 scene.frame_set(frames[scene.name])
         self._pushed_last = None
         self._watch.reset()
+        return copy
 
     def still_applied(self, labels: list[str]) -> list[str]:
         names = {step.name for step in self._applied()}

@@ -119,7 +119,7 @@ def mark_saved(evaluate: bool = True) -> None:
 
 def has_unsaved_work() -> bool:
     """True also where that cannot be known: headless, before the first save or load that was seen."""
-    if _painted():
+    if painted():
         return True  # Saving the file does not save painted pixels.
     if _saved.watch is None:
         bpy.context.view_layer.update()
@@ -166,7 +166,7 @@ def _read_unreported() -> list[Any]:
     data, blocks = bpy.data, data_blocks()
     scenes, groups, armatures = data.scenes.values(), data.node_groups.values(), data.armatures.values()
     for scene in scenes:
-        blocks += scene.view_layers.values()
+        blocks += scene.view_layers.values() + scene.timeline_markers.values()
         if scene.sequence_editor:
             blocks += getattr(scene.sequence_editor, _STRIPS).values()
     owners = data.materials.values() + data.worlds.values() + data.lights.values() + scenes
@@ -178,12 +178,13 @@ def _read_unreported() -> list[Any]:
     if groups and _INPUTS_ARE_PROPERTIES:
         blocks += [modifier for obj in data.objects for modifier in obj.modifiers if modifier.type == "NODES"]
     properties = [(block.name, key, value) for block, key, value in stored_properties(blocks)]
-    return [len(blocks), properties, [text.as_string() for text in data.texts.values()], _painted()]
+    texts = [text.as_string() for text in data.texts.values()]
+    return [len(blocks), properties, texts, [image.name for image in painted()]]
 
 
-def _painted() -> list[str]:
-    """Name the images whose pixels are only in memory. An undo keeps those, unless it takes the image away."""
-    return [image.name for image in bpy.data.images.values() if image.is_dirty and image.type in ("IMAGE", "UV_TEST")]
+def painted() -> list[Any]:
+    """Return the images whose pixels are only in memory. An undo keeps those, unless it takes the image away."""
+    return [image for image in bpy.data.images.values() if image.is_dirty and image.type in ("IMAGE", "UV_TEST")]
 
 
 def stored_properties(blocks: list[Any]) -> list[tuple[Any, str, str]]:

@@ -1,0 +1,95 @@
+"""Keeps what an undo is about to take away. A script can change things in ways that nothing in Blender reports."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+import zlib
+from array import array
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from dcc_bus.home import daemon_dir
+from dcc_nodes.host.application import UndoRefused
+from dcc_nodes.host.blender_watch import data_blocks, painted
+
+KEEP_SECS = 7 * 24 * 3600
+MAX_TOTAL_BYTES = 2 << 30
+MAX_FILES = 1000
+
+
+def keep_a_copy() -> str:
+    """Write every data-block to a file. Unlike a save, this runs no add-on's handlers."""
+    try:
+        folder = daemon_dir() / "before-undo"
+        folder.mkdir(exist_ok=True)
+        name = f"{Path(bpy.data.filepath).stem[:40] or 'untitled'}-{time.strftime('%Y%m%d-%H%M%S')}"
+        path = folder / f"{name}-{uuid.uuid4().hex[:6]}.blend"
+        _make_room(folder)
+        bpy.data.libraries.write(str(path), set(data_blocks()), path_remap="ABSOLUTE", fake_user=True)
+    except (OSError, RuntimeError) as error:
+        raise UndoRefused(f"A copy of the scene could not be kept first: {error}") from None
+    return str(path)
+
+
+def _make_room(folder: Path) -> None:
+    copies, total = [], 0
+    for entry in os.scandir(folder):
+        with suppress(OSError):  # Another Blender is making room too.
+            copies.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    for count, (written, size, path) in enumerate(sorted(copies, reverse=True), 1):
+        total += size
+        if total > MAX_TOTAL_BYTES or count >= MAX_FILES or written < time.time() - KEEP_SECS:
+            with suppress(OSError):
+                os.unlink(path)
+
+
+class Paint:
+    """Pixels that were never saved are in no copy, and go with their image when the step that made it is undone."""
+
+    def __init__(self) -> None:
+        self._before: dict[str, tuple[set[int], set[int]]] = {}  # The images, and the painted ones, as a step began.
+        self._made: dict[str, set[int]] = {}
+        self._sums: dict[int, int] = {}  # Of each image's pixels, after the step that first painted it.
+
+    def begin(self, label: str) -> None:
+        self._before[label] = _images(), set(_painted())
+
+    def commit(self, label: str) -> None:
+        images, were_painted = self._before.pop(label, (set(), set()))
+        present = _images()
+        self._made[label] = present - images
+        self._made = {step: made & present for step, made in self._made.items() if made & present}
+        self._sums = {key: known for key, known in self._sums.items() if key in present}
+        for key, image in _painted().items():
+            if key not in were_painted and any(key in made for made in self._made.values()):
+                self._sums[key] = _checksum(image)
+
+    def refuse_to_lose(self, labels: list[str]) -> None:
+        for key, image in _painted().items():
+            if any(key in self._made.get(label, ()) for label in labels) and self._sums.get(key) != _checksum(image):
+                raise UndoRefused(
+                    f"The image {image.name!r} was painted again without an undo step, and would be lost."
+                )
+
+
+def _images() -> set[int]:
+    return set(map(_key, bpy.data.images.values()))
+
+
+def _key(image: Any) -> int:
+    return int(getattr(image, "session_uid", 0) or image.as_pointer())  # Both outlast an undo and a change of name.
+
+
+def _painted() -> dict[int, Any]:
+    return {_key(image): image for image in painted()}
+
+
+def _checksum(image: Any) -> int:
+    pixels = array("f", [0]) * len(image.pixels)
+    image.pixels.foreach_get(pixels)
+    return zlib.crc32(pixels)
