@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pytest
+
 from harness import wait_for
 
 QUEUE = "[name for name, _ in state.undo.queue]"
@@ -61,6 +63,51 @@ def test_the_artists_later_work_is_never_taken_but_mayas_housekeeping_is(window)
     assert window.roots() == ["a", "theirs"]
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "cmds.undoInfo(stateWithoutFlush=False); cmds.setAttr('b.translate', 1, 2, 3); state.undo.on = True",
+        "state.tell('dirty', state.below('|b')[0])",  # Points that were moved through OpenMaya.
+        "state.tell('dag', '|b')",
+        "state.tell('time', None)",
+    ],
+)
+def test_an_edit_that_left_no_step_is_never_undone_and_ends_the_watching(window, edit):
+    window.ok("create_cube", name="a")
+    window.ok("create_cube", name="b")
+    window.by_hand(edit)
+    assert "without an undo step" in refused(window)
+    wait_for(lambda: window.by_hand("not state.callbacks"), "the callbacks to go")
+    window.ok("create_cube", name="c")
+    assert "without an undo step" in refused(window, steps=2)
+    window.ok("undo")
+    assert "without an undo step" in refused(window)
+
+
+def test_looking_around_is_no_edit(window):
+    window.ok("create_cube", name="a")
+    window.by_hand("state.tell('attribute', '|persp', 8); state.tell('attribute', '|a', 4)")
+    window.ok("undo")
+    assert window.by_hand("len(state.callbacks)") == 0
+
+
+def test_the_time_that_a_playblast_sets_is_no_edit(window):
+    window.ok("create_cube", name="a")
+    window.by_hand("main.playblast = cmds.playblast")
+    window.by_hand("cmds.playblast = lambda **flags: (state.tell('time', None), main.playblast(**flags))")
+    try:
+        window.ok("playblast")
+    finally:
+        window.by_hand("cmds.playblast = main.playblast")
+    window.ok("undo")
+
+
+def test_an_edit_with_no_step_during_a_pause_is_never_undone(window, tmp_path):
+    with slow_edit(window, tmp_path / "gate"):
+        in_the_event_loop(window, "state.tell('attribute', '|early', 8)")
+    assert "without an undo step" in refused(window)
+
+
 def test_undoing_a_call_that_changed_nothing_takes_nothing(window):
     window.by_hand("cmds.polyCube(name='theirs')")
     window.refusal("delete_objects", names=["absent"])
@@ -104,7 +151,7 @@ def test_a_new_scene_is_not_said_to_be_undone(window):
 
 def test_if_the_printed_queue_is_wrong_nothing_stays_undone(window):
     window.ok("create_cube", name="a")
-    window.by_hand("cmds.polyCube(name='theirs')")
+    window.by_hand("cmds.select('persp')")  # A step that changes no node.
     window.ok("create_cube", name="b")
     window.by_hand("main.display = cmds.display; cmds.display = lambda line: 'Agent' in line and main.display(line)")
     try:

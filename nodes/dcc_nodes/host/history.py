@@ -72,7 +72,8 @@ class History:
                 caller = steps[-1].caller
             own = sum(step.caller == caller for step in steps)
             if own < count:
-                raise UndoRefused(f"Only {own} of your steps can be undone, not {count}.")
+                hint = "For an edit from an earlier connection or another shell, give `undo` its `request_id`."
+                raise UndoRefused(f"Only {own} of your steps can be undone, not {count}. {hint}")
             for label, owner, _ in steps[-count:]:
                 if owner != caller:
                     raise UndoRefused(f"Another agent's later step, {label!r}, would be undone too.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import hou  # type: ignore[import-not-found]
@@ -11,16 +11,21 @@ from dcc_nodes.host.application import UndoRefused, one_document
 from dcc_nodes.host.listed_undo import ListedUndo, Step
 from dcc_nodes.host.qt import QtApplication
 
+_EDITS = ("NameChanged", "FlagChanged", "InputRewired", "ParmTupleChanged", "ChildCreated", "ChildDeleted")
+_EDITS_IN_LATER_VERSIONS = ("ParmTupleChannelChanged", "SpareParmTemplatesChanged", "CustomDataChanged")
+
 
 class Houdini(QtApplication):
     has_main_thread_api = True
     qt_module = "hutil.Qt"  # One version of Houdini comes in builds for Qt 5 and for Qt 6.
+    undo: HoudiniUndo
 
     def __init__(self) -> None:
         super().__init__("houdini", hou.applicationVersionString())
         self.undo = HoudiniUndo()
 
     def state(self) -> dict[str, Any]:
+        self.undo.rest()
         return one_document(None if hou.hipFile.isNewFile() else hou.hipFile.path())
 
     def has_event_loop(self) -> bool:
@@ -28,6 +33,10 @@ class Houdini(QtApplication):
 
     def has_unsaved_work(self) -> bool | None:
         return bool(hou.hipFile.hasUnsavedChanges()) if self.has_event_loop() else None  # hython always says yes.
+
+    def unschedule(self) -> None:
+        super().unschedule()
+        self.undo.rest(always=True)
 
     def is_occupied(self) -> bool:
         return hou.hipFile.isLoadingHipFile() or super().is_occupied()
@@ -37,6 +46,33 @@ class HoudiniUndo(ListedUndo):
     def __init__(self) -> None:
         super().__init__()
         self._group = ExitStack()
+        kinds = hou.nodeEventType
+        names = [*_EDITS, *(name for name in _EDITS_IN_LATER_VERSIONS if hasattr(kinds, name))]
+        self._events = tuple(getattr(kinds, name) for name in names)
+        self._callback = self._on_event  # The same object must be given to remove it.
+        self._watched: dict[int, Any] = {}
+        self._has_new_nodes = True
+
+    def watch(self) -> None:
+        """Houdini reports changes only node by node."""
+        if self._has_new_nodes:
+            self._has_new_nodes, root = False, hou.node("/")
+            for node in (root, *root.allSubChildren()):
+                if node.isEditableInsideLockedHDA():  # Or outside any.
+                    # A node that an undo has brought back has its old id, and may have lost its callbacks.
+                    if all(callback is not self._callback for _, callback in node.eventCallbacks()):
+                        node.addEventCallback(self._events, self._callback)
+                    self._watched[node.sessionId()] = node
+
+    def unwatch(self) -> None:
+        nodes, self._watched, self._has_new_nodes = self._watched, {}, True
+        for node in nodes.values():
+            with suppress(hou.ObjectWasDeleted, hou.OperationFailed):
+                node.removeEventCallback(self._events, self._callback)
+
+    def _on_event(self, **event: object) -> None:
+        self._has_new_nodes |= "child_node" in event
+        self.note_edit()
 
     def check(self) -> None:
         if not hou.undos.areEnabled():

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from typing import Any, Sequence
 
 from dcc_bus.errors import BusError
 from dcc_nodes.host.application import Undo, UndoRefused, refuse_later_work
 from dcc_nodes.host.history import MAX_STEPS
+
+log = logging.getLogger(__name__)
 
 _OUT_OF_ORDER = "is not where it should be in the undo history, so what lies above it is unknown"
 
@@ -17,6 +20,8 @@ class Step:
         # Its names in the history, each with its place there: none if it changed nothing, several if it paused.
         self.parts: dict[str, int] = {}
         self.flaw: str | None = None  # Why it cannot be reverted.
+        self.before = self.after = object()  # The `fingerprint` as it began, and as it last closed.
+        self.is_interrupted = False  # Whether that changed while it paused.
 
 
 class ListedUndo(Undo):
@@ -26,6 +31,9 @@ class ListedUndo(Undo):
         self._steps: dict[str, Step] = {}
         self._unfinished: list[str] = []
         self._recording: tuple[Step, str, Any] | None = None  # With its name, and the `glance` before it.
+        self.is_ours = False  # Whether a change that is made now belongs to a step, or to undoing one.
+        self._other_edits = 0
+        self._watched_since: int | None = None  # That count as the last step closed, while `watch` is in force.
 
     def open_step(self, name: str) -> None:
         """Start recording, or raise `BusError` to keep the tool from running."""
@@ -48,6 +56,29 @@ class ListedUndo(Undo):
     def undo_several(self, document: Any, count: int) -> None:
         for _ in range(count):
             self.undo_last(document)
+
+    def watch(self) -> None:
+        """Have `note_edit` called for each change from now on. It is called again after each later step."""
+
+    def unwatch(self) -> None:
+        pass
+
+    def note_edit(self, *_: object, **__: object) -> None:
+        self._other_edits += not self.is_ours
+
+    def fingerprint(self) -> object:
+        """Return what any edit outside these steps changes, even one that leaves nothing in the history."""
+        return self._other_edits
+
+    def rest(self, always: bool = False) -> None:
+        """Stop watching after the first edit by anyone else, since no step can then be undone. For heartbeats."""
+        if self._watched_since is not None and (always or self._watched_since != self._other_edits):
+            self._watched_since = None
+            self._other_edits += 1  # Anything may happen from now on.
+            try:
+                self.unwatch()
+            except Exception:
+                log.exception("Cannot stop watching for edits")
 
     def name_for(self, label: str) -> str:
         return label
@@ -92,8 +123,11 @@ class ListedUndo(Undo):
         """Close the application's step, or it would swallow what the artist does next."""
         if self._recording is not None:
             (step, name, before), self._recording = self._recording, None
-            self.close_step()
-            self.review(step, name, before)
+            try:
+                self.close_step()
+                self.review(step, name, before)
+            finally:
+                step.after = self._hand_back(watches=bool(step.parts))
             try:
                 self.check()
             except UndoRefused as refusal:
@@ -129,13 +163,20 @@ class ListedUndo(Undo):
                 raise UndoRefused(f"{label!r} {_OUT_OF_ORDER}.")  # Steps beneath it can only go.
         parts = {part for label in labels for part in self._steps[label].parts}
         counts = [(document, _count_on_top(self.names(document), parts)) for document in self.documents()]
-        for document, count in counts:
-            self.undo_several(document, count)
+        self._refuse_unrecorded_edits([label for label in labels if self._steps[label].parts])
+        self.is_ours = True
+        try:
+            for document, count in counts:
+                self.undo_several(document, count)
+        finally:
+            self._hand_back(watches=False)
         if parts.intersection(self._listed()):
             raise RuntimeError("The application did not undo every step that it was asked to. Look at the scene.")
         for label in labels:
             if not self._steps[label].parts:  # One that has parts may be redone by hand.
                 del self._steps[label]
+        if not any(part in listed and part not in parts for step in self._steps.values() for part in step.parts):
+            self.rest(always=True)
 
     def spoil(self, document: Any, flaw: str) -> None:
         """Refuse from now on to revert the steps that are in this document's history."""
@@ -150,8 +191,45 @@ class ListedUndo(Undo):
 
     def _record(self, step: Step, label: str) -> None:
         name = self.name_for(label)
+        found = self._read_fingerprint()
         self.open_step(name)
-        self._recording = step, name, self.glance()
+        self._recording, self.is_ours = (step, name, self.glance()), True
+        if not step.parts:
+            step.before = found
+        elif found != step.after:
+            step.is_interrupted = True
+
+    def _hand_back(self, watches: bool) -> object:
+        """End a stretch of our own changes, and return the fingerprint that it left."""
+        try:
+            if watches or self._watched_since == self._other_edits:
+                self._watched_since = self._other_edits
+                self.watch()
+            return self._read_fingerprint()
+        except Exception:
+            log.exception("Cannot watch for edits, so no step so far can be undone")
+            self.rest(always=True)
+            return object()
+        finally:
+            self.is_ours = False
+
+    def _read_fingerprint(self) -> object:
+        try:
+            return self.fingerprint()
+        except Exception:
+            log.exception("Cannot tell whether the scene has changed")
+            return object()  # It equals no other.
+
+    def _refuse_unrecorded_edits(self, labels: list[str]) -> None:
+        found = self._read_fingerprint()
+        for label in reversed(labels):
+            step = self._steps[label]
+            if step.is_interrupted or found != step.after:
+                raise UndoRefused(
+                    f"The scene may have changed since {label!r} began, without an undo step (by a script, for "
+                    "example), and that change could be lost. Make a new edit instead, or ask the artist to undo."
+                )
+            found = step.before
 
     def _place_of(self, name: str) -> int:
         return max(names.index(name) for names in map(self.names, self.documents()) if name in names)

@@ -15,6 +15,7 @@ _FIRST_WITH_QT6 = 20250000
 
 class Maya(QtApplication):
     has_main_thread_api = True
+    undo: MayaUndo
 
     def __init__(self) -> None:
         super().__init__("maya", cmds.about(version=True))
@@ -24,6 +25,7 @@ class Maya(QtApplication):
             cmds.undoInfo(state=True)  # A batch session may start without it, which is no artist's choice.
 
     def state(self) -> dict[str, Any]:
+        self.undo.rest()
         return one_document(str(cmds.file(query=True, sceneName=True)))
 
     def has_event_loop(self) -> bool:
@@ -31,6 +33,10 @@ class Maya(QtApplication):
 
     def has_unsaved_work(self) -> bool:
         return bool(cmds.file(query=True, modified=True))
+
+    def unschedule(self) -> None:
+        super().unschedule()
+        self.undo.rest(always=True)
 
     def is_occupied(self) -> bool:
         # The progress bar of a file operation runs the event loop.

@@ -16,6 +16,7 @@ from maya.api import OpenMaya
 
 from dcc_nodes.host.application import UndoRefused
 from dcc_nodes.host.listed_undo import ListedUndo, Step
+from dcc_nodes.host.maya_watch import Watch
 
 # Maya queues these by itself once it is idle, such as after a change of selection. They hold nobody's work.
 _HOUSEKEEPING = ("selectionMaskResetAll", "hikDefinitionFileNewCallback")
@@ -29,6 +30,13 @@ class MayaUndo(ListedUndo):
     def __init__(self) -> None:
         super().__init__()
         self._queue: list[str] = []  # As `still_applied` read it, for the `revert` that follows.
+        self._watch = Watch(self.note_edit)
+
+    def watch(self) -> None:
+        self._watch.start()
+
+    def unwatch(self) -> None:
+        self._watch.stop()
 
     def check(self) -> None:
         if not cmds.undoInfo(query=True, state=True):
@@ -88,6 +96,19 @@ def cannot_be_undone(because: str) -> None:
     """A tool says that Maya does not record what it is about to do, so that `undo` does not claim to revert it."""
     if MayaUndo.latest is not None:
         MayaUndo.latest.spoil_open_step(f"{because}, which Maya cannot undo")
+
+
+@contextmanager
+def only_looking() -> Iterator[None]:
+    """Surround a look at the scene, so that nothing stands between an edit and its undo."""
+    undo_is_on, undo = cmds.undoInfo(query=True, state=True), MayaUndo.latest or MayaUndo()
+    was_ours, undo.is_ours = undo.is_ours, True  # Maya sets the time for a playblast.
+    cmds.undoInfo(stateWithoutFlush=False)
+    try:
+        yield
+    finally:
+        undo.is_ours = was_ours
+        cmds.undoInfo(stateWithoutFlush=undo_is_on)
 
 
 @contextmanager

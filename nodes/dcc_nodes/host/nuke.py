@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import nuke  # type: ignore[import-not-found]
@@ -9,6 +10,8 @@ import nuke  # type: ignore[import-not-found]
 from dcc_nodes.host.application import UndoRefused, one_document
 from dcc_nodes.host.listed_undo import ListedUndo
 from dcc_nodes.host.qt import QtApplication
+
+_NO_EDIT = re.compile(r"^ *(?:frame|selected|xpos|ypos) .*\n?", re.MULTILINE)
 
 
 class Nuke(QtApplication):
@@ -48,6 +51,14 @@ class NukeUndo(ListedUndo):
         if self._undo.disabled():
             raise UndoRefused("Undo is off in this Nuke.")
 
+    def fingerprint(self) -> object:
+        """Nuke reports a knob's change only while its panel is open, so the knobs are compared."""
+        if not nuke.GUI:
+            return None
+        root, flags = nuke.root(), nuke.TO_SCRIPT | nuke.WRITE_NON_DEFAULT_ONLY | nuke.WRITE_USER_KNOB_DEFS
+        nodes = [node for node in nuke.allNodes(group=root, recurseGroups=True) if node.Class() != "Viewer"]
+        return hash(frozenset(_describe(node, flags) for node in (root, *nodes)))
+
     def open_step(self, name: str) -> None:
         self._undo.begin(name)
 
@@ -59,3 +70,8 @@ class NukeUndo(ListedUndo):
 
     def undo_last(self, document: None) -> None:
         self._undo.undo()
+
+
+def _describe(node: Any, flags: int) -> tuple[str, ...]:
+    inputs = ("" if each is None else each.fullName() for each in map(node.input, range(node.inputs())))
+    return (node.fullName(), _NO_EDIT.sub("", node.writeKnobs(flags)).strip(), *inputs)

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import stage
 
 GUI = stage.windowed
@@ -7,8 +5,37 @@ NUKE_VERSION_STRING, NUKE_VERSION_MAJOR = "16.0v1", 16
 env = {"studio": False, "hiero": False}
 
 
+TO_SCRIPT, WRITE_NON_DEFAULT_ONLY, WRITE_USER_KNOB_DEFS = 1, 4, 8
+
+
+class Node:
+    modified = staticmethod(stage.is_modified)
+
+    def __init__(self, name):
+        self._name = name
+
+    def Class(self):
+        return "NoOp"
+
+    def fullName(self):
+        return self._name
+
+    def inputs(self):
+        return 1
+
+    def input(self, index):
+        return None
+
+    def writeKnobs(self, flags):
+        return f"\nlabel {stage.values.get(self._name)}"
+
+
 def root():
-    return SimpleNamespace(modified=stage.is_modified)
+    return Node("root")
+
+
+def allNodes(group, recurseGroups):
+    return list(map(Node, stage.names))
 
 
 def pluginPath():

@@ -10,6 +10,8 @@ saved = []  # The names as they were last saved.
 steps = []  # Oldest first, each with the scene as it was before.
 depth = 0
 _before = []
+values = {}  # By name. Setting one leaves no step.
+listeners = []  # Each with the name that it listens to: "/" for what comes and goes, None for all.
 
 
 def begin():
@@ -30,12 +32,25 @@ def end(label):
 def add(name):
     begin()
     names.append(name)
+    tell("/", child_node=name)
     end("Add " + name)
+
+
+def set_unrecorded(name, value):
+    values[name] = value
+    tell(name)
+
+
+def tell(name, **details):
+    for wanted, listener in listeners:
+        if wanted in (name, None):
+            listener(**details)
 
 
 def undo():
     assert not depth, "A step is open"
     names[:] = steps.pop()[1]
+    tell("/", child_node=None)
 
 
 def newest_first():

@@ -13,6 +13,7 @@ session = SimpleNamespace(
 )
 undo = SimpleNamespace(on=not session.batch, queue=[], redo=[], depth=0, chunk="", before=None)
 scene = {}
+callbacks = []  # Each with its event, and its node or None for all.
 
 COLOR = [0.5, 0.5, 0.5]
 ATTRIBUTES = {
@@ -44,7 +45,14 @@ def add(kind, name, parent="", **attributes):
         number += 1
         path = f"{prefix}{name.rstrip('0123456789')}{number}"
     scene["nodes"][path] = {"type": kind, **copy.deepcopy(ATTRIBUTES.get(kind, {})), **attributes}
+    tell("added", path, path)
     return path
+
+
+def tell(event, node, *arguments):
+    for wanted, of, function in callbacks:
+        if wanted == event and of in (node, None):
+            function(*arguments, None)
 
 
 def matching(name):
@@ -94,6 +102,9 @@ def undoable(function):
         before = copy.deepcopy(scene)
         result = function(*arguments, **flags)
         if not flags.get("query"):
+            for path, node in before["nodes"].items():
+                if scene["nodes"].get(path) != node:
+                    tell("attribute", path, 8)
             session.modified = session.modified or function.__name__ != "select"
             if undo.on and not undo.depth:
                 push("", before)  # A Python command's entry has no name.

@@ -1,3 +1,7 @@
+from types import SimpleNamespace
+
+from maya import _state
+
 listeners = []
 
 
@@ -6,8 +10,62 @@ def display(message):
         listener(message, MCommandMessage.kDisplay, None)
 
 
+def _listen(event, node, function):
+    _state.callbacks.append((event, node, function))
+    return _state.callbacks[-1]
+
+
 class MMessage:
-    removeCallback = listeners.remove
+    @staticmethod
+    def removeCallback(callback):
+        (listeners if callable(callback) else _state.callbacks).remove(callback)
+
+
+class MObject(str):
+    """A node's path."""
+
+    kNullObj = None
+
+    def hasFn(self, kind):
+        return _state.scene["nodes"][self]["type"] == kind
+
+
+class MFn:
+    kShape, kAnimCurve = "mesh", "animCurve"
+
+
+def MObjectHandle(node):
+    return SimpleNamespace(isValid=lambda: node in _state.scene["nodes"], object=lambda: MObject(node))
+
+
+def MFnDependencyNode(node):
+    return SimpleNamespace(name=lambda: node.rpartition("|")[2])
+
+
+def MItDependencyNodes():
+    left = list(map(MObject, _state.scene["nodes"]))
+    return SimpleNamespace(isDone=lambda: not left, thisNode=lambda: left[-1], next=left.pop)
+
+
+class MGlobal:
+    isUndoing = isRedoing = staticmethod(lambda: False)  # The double's undo sends no messages.
+
+
+class MDGMessage:
+    addNodeAddedCallback = staticmethod(lambda function: _listen("added", None, function))
+    addNodeRemovedCallback = staticmethod(lambda function: _listen("removed", None, function))
+    addTimeChangeCallback = staticmethod(lambda function: _listen("time", None, function))
+
+
+class MDagMessage:
+    addAllDagChangesCallback = staticmethod(lambda function: _listen("dag", None, function))
+
+
+class MNodeMessage:
+    kAttributeEval, kAttributeSet = 4, 8
+    addNameChangedCallback = staticmethod(lambda node, function: _listen("name", node, function))
+    addAttributeChangedCallback = staticmethod(lambda node, function: _listen("attribute", node, function))
+    addNodeDirtyCallback = staticmethod(lambda node, function: _listen("dirty", node, function))
 
 
 class MCommandMessage:

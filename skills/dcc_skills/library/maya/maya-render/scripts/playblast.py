@@ -7,6 +7,7 @@ from typing import Any
 from maya import cmds
 
 from dcc_mcp_core.skill import skill_image, skill_success
+from dcc_nodes.host.maya_undo import only_looking
 from dcc_skills.library.refusal import Refusal, tool
 
 
@@ -14,11 +15,10 @@ from dcc_skills.library.refusal import Refusal, tool
 def main(width: int = 640, height: int = 360) -> dict[str, Any]:
     if cmds.about(batch=True):
         raise Refusal("This Maya has no window, and so no viewport.", "no_viewport")
-    frame, undo_is_on = cmds.currentTime(query=True), cmds.undoInfo(query=True, state=True)
+    frame = cmds.currentTime(query=True)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "viewport.png")
-        cmds.undoInfo(stateWithoutFlush=False)  # An entry for a mere look would stand between an edit and its undo.
-        try:
+        with only_looking():
             cmds.playblast(
                 frame=[frame],
                 completeFilename=file.as_posix(),
@@ -30,6 +30,4 @@ def main(width: int = 640, height: int = 360) -> dict[str, Any]:
                 viewer=False,
                 showOrnaments=False,
             )
-        finally:
-            cmds.undoInfo(stateWithoutFlush=undo_is_on)
         return skill_success(f"The viewport at frame {frame:g}.", images=[skill_image(file)])
