@@ -236,6 +236,33 @@ def test_a_repository_is_installed_at_one_commit_and_none_of_it_runs(market, sho
     market("add-repo", repo, "--commit", commit(repo, {}), fails="is a link")
 
 
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"skills/a/rig.ma": "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"}, "Git LFS"),
+        ({".gitmodules": '[submodule "lib"]\n\tpath = skills/a/scripts/lib\n\turl = ../lib\n'}, "submodule"),
+    ],
+)
+def test_a_skill_that_would_lack_files_of_its_repository_is_refused(market, tmp_path, files, reason):
+    pinned = commit(tmp_path / "tools", skill("a", under="skills/a/") | files)
+    market("add-repo", tmp_path / "tools", "--commit", pinned, fails=reason)
+    assert seen() == {}
+
+
+def test_no_catalog_or_password_crosses_a_network_in_the_clear(market, shop):
+    pinned = commit(shop.folder / "repo", skill())
+    git(shop.folder / "repo", "update-server-info")
+    with shop.served() as url:
+        far = url.replace("127.0.0.1", "127.1")  # The same server, under a name that does not count as loopback.
+        shop.list(source={"type": "git", "url": f"{far}/repo/.git", "ref": pinned})
+        market("add", f"{far}/marketplace.json", fails="HTTPS")
+        secret = far.replace("://", "://ada:hunter2@")
+        market("add-repo", f"{secret}/repo/.git", "--commit", pinned, fails="HTTPS")
+        shop.list(source={"type": "zip", "url": f"{secret}/a.zip", "sha256": "0" * 64})
+        market("install", "rig-tools", "--source", shop.folder, fails="HTTPS")
+        market("add-repo", f"{far}/repo/.git", "--commit", pinned)  # Its pin guards it.
+
+
 def test_a_repository_on_a_web_server(market, shop):
     pinned = commit(shop.folder / "repo", skill())
     git(shop.folder / "repo", "update-server-info")

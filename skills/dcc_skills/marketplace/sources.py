@@ -15,7 +15,7 @@ from dcc_bus.home import home_dir
 from dcc_bus.urls import masked
 from dcc_skills.marketplace import catalog, state
 from dcc_skills.marketplace.catalog import Entry, canonical_name
-from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path
+from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path, require_privacy
 
 _ON_GITHUB = "https://raw.githubusercontent.com/{}/main/marketplace.json"
 PUBLIC = _ON_GITHUB.format("dcc-mcp/marketplace")
@@ -33,6 +33,7 @@ class Source(NamedTuple):
         """Its address as it may be shown, and its content."""
         if not is_web(self.url):
             return self.url, catalog.content_of(Path(self.url))
+        require_privacy(self.url, "change the hashes")
         content = io.BytesIO()
         download(self.url, content, catalog.MAX_BYTES)
         return masked(self.url), content.getvalue()

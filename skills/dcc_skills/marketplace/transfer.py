@@ -11,7 +11,7 @@ from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 from dcc_bus.errors import BusError
-from dcc_bus.urls import masked, split_login
+from dcc_bus.urls import is_loopback, masked, split_login
 
 Progress = Callable[[str, int, int | None], None]  # What is fetched, the bytes so far, and their total.
 
@@ -29,6 +29,12 @@ def is_web(url: str) -> bool:
 
 def is_remote(url: str) -> bool:
     return is_web(url) or bool(re.match(r"(ssh|git)://\w", url) or _SCP_LIKE.fullmatch(url))
+
+
+def require_privacy(url: str, what: str) -> None:
+    place = re.match(r"http://(?:[^/?#]*@)?(?:\[([^\]]*)\]|([^:/?#]*))", url.lower())
+    if place and not is_loopback(place[1] or place[2] or ""):
+        raise BusError("invalid-params", f"Anyone on the network could {what} of {masked(url)}. Use HTTPS.")
 
 
 def local_path(url: str) -> Path:
@@ -57,6 +63,7 @@ def download(url: str, target: IO[bytes], limit: int, progress: Progress | None 
         bare, login = split_login(url)
         request = urllib.request.Request(bare.replace(" ", "%20"))
         if login:  # Not sent on to where it redirects.
+            require_privacy(url, "read the password")
             request.add_unredirected_header("Authorization", login)
         with urllib.request.build_opener(Redirects).open(request, timeout=SILENCE_SECS) as response:
             total = response.length
@@ -156,6 +163,7 @@ def _apart_from_login(url: str) -> tuple[str, list[str], dict[str, str]]:
     user, colon, password = map(unquote, login.partition(":"))
     if re.search(r"[\0\r\n]", user + password) or "=" in host:
         raise BusError("invalid-params", f"{masked(url)} is not a valid address.")
+    require_privacy(url, "read the password")
     key = f"credential.{scheme}{host}"  # For this server alone, wherever it redirects.
     # With a password, the user's own helpers are neither asked nor told. Without one, they come first.
     first = ["-c", f"{key}.helper="] if colon else [f"--config-env={key}.username=DCC_LOGIN"]
