@@ -19,9 +19,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Callable, ContextManager, Iterator
+from typing import IO, Any, Callable, Iterator
 
 from dcc_bus import launch
 from dcc_bus.errors import BusError
@@ -59,16 +59,17 @@ runpy.run_path(sys.argv[0], run_name="__main__")"""
 _running: set[subprocess.Popen[bytes]] = set()
 
 if sys.platform == "win32":
-    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    from dcc_bus import windows_jobs
+
+    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | windows_jobs.CREATE_SUSPENDED}
+    _tethered = windows_jobs.tethered
 
     def _word(text: str) -> Any:
         return text
 
     def _kill_tree(pid: int) -> None:
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, **_OWN_GROUP)
-
-    def _tethered(pid: int) -> ContextManager[None]:
-        return nullcontext()
+        command = ["taskkill", "/T", "/F", "/PID", str(pid)]
+        subprocess.run(command, capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
 
 else:
     _OWN_GROUP: dict[str, Any] = {"start_new_session": True}

@@ -1,0 +1,87 @@
+"""Job objects, on Windows or Wine. These need no harness: run them with `pytest --noconftest`."""
+
+import json
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="Only Windows has job objects")
+
+PRELUDE = """import os, subprocess, sys, time
+python = sys.executable
+sleeper = [python, "-c", "import time; time.sleep(90)"]
+"""
+SCRIPT = (
+    PRELUDE + "open('pids', 'w').write(str([os.getpid(), subprocess.Popen(sleeper).pid])); time.sleep(int(sys.argv[1]))"
+)
+HOST = (
+    PRELUDE
+    + f"from dcc_nodes.host.programs import execute; execute([python, '-c', {SCRIPT!r}, sys.argv[1]], os.environ)"
+)
+STARTER = (
+    PRELUDE
+    + """from dcc_bus.launch import start_detached
+input()
+with open("log", "wb") as log:
+    options = dict(env={**os.environ, "WORD": "é"}, cwd=os.getcwd(), stdin=subprocess.PIPE, stdout=log, stderr=log)
+    echo = start_detached([python, "-c", "import os; print(input(), ascii(os.environ['WORD'])); exit(7)"], **options)
+    with echo.stdin:
+        echo.stdin.write(b"heard")
+    assert echo.wait() == 7
+    daemon = start_detached(sleeper, **{**options, "stdin": subprocess.DEVNULL})
+    assert daemon.poll() is None
+open("pids", "w").write(str([daemon.pid]))
+time.sleep(90)"""
+)
+
+
+def processes_in(folder):
+    file, deadline = folder / "pids", time.monotonic() + 30
+    while not (file.exists() and file.read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return [psutil.Process(pid) for pid in json.loads(file.read_text()) if psutil.pid_exists(pid)]
+
+
+def survivors(processes):
+    alive = psutil.wait_procs(processes, 3)[1]
+    for process in alive:
+        process.kill()
+    return len(alive)
+
+
+def test_a_host_that_crashes_takes_its_program_and_that_ones_children_along(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", HOST, "90"], cwd=tmp_path) as host:
+        family = processes_in(tmp_path)
+        host.kill()
+    assert (len(family), survivors(family)) == (2, 0)
+
+
+def test_what_a_finished_program_left_running_stays(tmp_path):
+    subprocess.run([sys.executable, "-c", HOST, "0"], cwd=tmp_path, check=True)
+    assert survivors(processes_in(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("jobs", [["strict"], ["lenient"], ["strict", "lenient"]], ids="-around-".join)
+def test_a_detached_process_outlives_the_jobs_of_its_starter(tmp_path, jobs):
+    import win32job
+
+    handles = [win32job.CreateJobObject(None, "") for _ in jobs]
+    with subprocess.Popen([sys.executable, "-c", STARTER], cwd=tmp_path, stdin=subprocess.PIPE) as starter:
+        for job, kind in zip(handles, jobs, strict=True):
+            limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
+            leave = win32job.JOB_OBJECT_LIMIT_BREAKAWAY_OK if kind == "lenient" else 0
+            limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | leave
+            win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
+            win32job.AssignProcessToJobObject(job, int(starter._handle))
+        starter.stdin.write(b"\n")
+        starter.stdin.close()
+        daemon = processes_in(tmp_path)
+        for job in handles:
+            job.Close()
+        starter.wait(10)
+    assert survivors(daemon) == 1
+    assert (tmp_path / "log").read_text().strip() == "heard '\\xe9'"
