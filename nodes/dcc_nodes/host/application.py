@@ -80,8 +80,12 @@ class Application:
         return None
 
     def has_unsaved_work(self) -> bool | None:
-        """Whether closing now would lose anything, or None if that cannot be known. Only False lets it be stopped."""
+        """Whether closing the scene would lose anything, or None if that cannot be known. Only False allows a stop."""
         return None
+
+    def unsaved_editors(self) -> list[str]:
+        """Name the editors whose text would be lost with the process, though not with the scene."""
+        return []
 
     def expand_path(self, path: str) -> str:
         """Return the file that the application means by this path."""

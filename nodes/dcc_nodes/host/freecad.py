@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any
 
 import FreeCAD  # type: ignore[import-not-found]
@@ -17,6 +18,7 @@ _ELSEWHERE = "-> "  # Marks the active document's copy of a step that changed an
 class FreeCad(QtApplication):
     has_main_thread_api = True
     qt_module = "PySide.QtCore"
+    console_class = "Gui::PythonConsole"
     undo: FreeCadUndo
 
     def __init__(self) -> None:
@@ -48,27 +50,35 @@ class _Saves:
     """An observer. FreeCAD's own flag exists only in a window, and a save from Python does not clear it."""
 
     def __init__(self) -> None:
-        self.unchanged: set[str] = set()  # The documents that were seen being saved, and have not changed since.
+        # The documents that were seen being saved and have reported no change since, each with its looks then.
+        self.unchanged: dict[str, list[int]] = {}
 
     def is_saved(self, document: Any) -> bool:
         if document.Name in self.unchanged:
-            return True
+            return self.unchanged[document.Name] == _looks(document)
         return bool(FreeCAD.GuiUp) and not FreeCAD.Gui.getDocument(document.Name).Modified
 
     def slotFinishSaveDocument(self, document: Any, path: str) -> None:
         if path == document.FileName:  # And not a copy.
-            self.unchanged.add(document.Name)
+            self.unchanged[document.Name] = _looks(document)
 
     def slotChangedDocument(self, document: Any, *_: object) -> None:
-        self.unchanged.discard(document.Name)
+        self.unchanged.pop(document.Name, None)
 
     def slotChangedObject(self, changed: Any, *_: object) -> None:
         if self.unchanged and changed.Document is not None:
-            self.unchanged.discard(changed.Document.Name)
+            self.unchanged.pop(changed.Document.Name, None)
 
-    # A change of colour shows only as a transaction.
     slotOpenTransaction = slotUndoDocument = slotRedoDocument = slotDeletedDocument = slotChangedDocument
     slotCreatedObject = slotDeletedObject = slotChangedObject
+
+
+def _looks(document: Any) -> list[int]:
+    """Checksums of colours and the like. Only an observer of the window hears of those, and one crashes 0.20."""
+    from zipfile import ZipFile  # Slow to import.
+
+    views = filter(None, (each.ViewObject for each in document.Objects)) if FreeCAD.GuiUp else ()
+    return [part.CRC for view in views for part in ZipFile(io.BytesIO(view.dumpContent(0))).infolist()]
 
 
 class FreeCadUndo(ListedUndo):

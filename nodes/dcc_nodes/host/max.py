@@ -12,6 +12,8 @@ from dcc_nodes.host.qt import QtApplication
 
 runtime = pymxs.runtime
 
+_SCI_GETMODIFY, _TCM_GETITEMCOUNT = 2159, 0x1304
+
 
 class Max(QtApplication):
     has_main_thread_api = True
@@ -32,8 +34,26 @@ class Max(QtApplication):
         # The answer follows the undo history, and a batch script's step stays open.
         return bool(runtime.getSaveRequired()) if self.has_event_loop() else None
 
+    def unsaved_editors(self) -> list[str]:
+        return super().unsaved_editors() + ["the MAXScript editor's tabs"] * _editor_may_be_modified()
+
     def is_occupied(self) -> bool:
         return bool(runtime.theHold.Holding()) or super().is_occupied()  # It holds while the artist drags.
+
+
+def _editor_may_be_modified() -> bool:
+    """It is a native window, in which only the front tab can be asked."""
+    windows = runtime.windows
+    for handle, _, _, kind, _, owner, *roots in map(list, windows.getChildrenHWND(0)):
+        if kind == "MXS_SciTEWindow" and (not owner or windows.getMAXHWND() in (owner, *roots)):
+            parts = list(map(list, windows.getChildrenHWND(handle)))
+            texts = [part[0] for part in parts if part[3] == "MXS_Scintilla"]  # The script, and then the output.
+            bars = [part[0] for part in parts if "tab" in part[3].lower()]
+            if not (texts and bars) or windows.sendMessage(texts[0], _SCI_GETMODIFY, 0, 0):
+                return True
+            if any(windows.sendMessage(bar, _TCM_GETITEMCOUNT, 0, 0) > 1 for bar in bars):
+                return True
+    return False
 
 
 class MaxUndo(ListedUndo):

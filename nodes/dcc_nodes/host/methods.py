@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import os
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -60,12 +61,18 @@ class Methods:
             "lacks": lambda work: {"lacks": [lacks(kind, name) for kind, name in work.params["requirements"]]},
             "unload": self._unload,
             "ui": self._ui,
-            "unsaved_work": lambda _: {"unsaved": application.has_unsaved_work(), "paused": self.paused},
+            "unsaved_work": self._unsaved_work,
         }
 
     def declare(self, tools: Iterable[tuple[dict[str, Any], Runner]]) -> None:
         """Replace the tools that are served in code: entries as in tools.yaml, each with what takes its arguments."""
         self._declared = {entry["name"]: (entry, runner) for entry, runner in tools}
+
+    def unload_skills(self, except_under: tuple[str, ...]) -> None:
+        """Have the next call import its skill's helpers anew."""
+        for folder, place in list(self._folders.paths.items()):
+            if not os.path.realpath(place).startswith(except_under):
+                self._scripts.unload(folder)
 
     def perform(self, work: Work) -> Steps:
         work.began = time.perf_counter()
@@ -138,6 +145,11 @@ class Methods:
             return {"data": path.read_bytes()}
         except OSError as error:
             raise BusError("backend-error", f"The skill's file {name} cannot be read: {error.strerror}") from None
+
+    def _unsaved_work(self, _: Work) -> dict[str, Any]:
+        editors = self._application.unsaved_editors()
+        unsaved = bool(editors) or self._application.has_unsaved_work()
+        return {"unsaved": unsaved, "editors": editors, "paused": self.paused}
 
     def _unload(self, work: Work) -> dict[str, Any]:
         self._scripts.unload(work.params["folder"])

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
+from dcc_nodes.host import qt_widgets
 from dcc_nodes.host.application import Application
 from dcc_nodes.host.pump import HELD_POLL_SECS, Pump
 
@@ -34,6 +35,7 @@ class QtApplication(Application):
     """A program with a Qt event loop."""
 
     qt_module: str | None = None  # What loads the binding that a DCC ships, in case nothing has yet.
+    console_class: str | None = None  # A text box that the application writes to itself, and so is always modified.
     _waker: _Waker | None = None
     _surface: QtSurface | None = None
     _had_dialog = False
@@ -61,6 +63,14 @@ class QtApplication(Application):
         if self._surface is not None:
             with suppress(RuntimeError):  # The application has been destroyed.
                 self._surface.release()
+
+    def unsaved_editors(self) -> list[str]:
+        binding = running_binding()
+        if binding is None or not sys.modules[f"{binding}.QtCore"].QCoreApplication.instance().inherits("QApplication"):
+            return []
+        modified = qt_widgets.modified_editors(binding)
+        editors = (each for each in modified if each.metaObject().className() != self.console_class)
+        return sorted(set(map(qt_widgets.title_around, editors)))
 
     def is_occupied(self) -> bool:
         # The code that opened the dialog, or shows its progress in it, is half way through something.

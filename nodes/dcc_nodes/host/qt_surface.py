@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from dcc_bus.errors import BusError
 from dcc_capture.controls import MAX_CONTROLS, Surface, off_limits, stale
-from dcc_nodes.host import qt_controls
+from dcc_nodes.host import qt_controls, qt_widgets
 
 Step = Callable[[], Any]
 
@@ -40,8 +40,7 @@ class QtSurface(Surface):
         super().__init__(application)
         core, gui, widgets = (importlib.import_module(f"{binding}.Qt{name}") for name in ("Core", "Gui", "Widgets"))
         self._core, self._gui, self._widgets, self._program = core, gui, widgets, widgets.QApplication
-        self._shiboken = importlib.import_module(binding.replace("PySide", "shiboken")) if "Side" in binding else None
-        self._held: set[Any] = set()
+        self._binding = binding
         self._is_paused = is_paused
         self._ids = itertools.count(1)
         self._steps: deque[Step] = deque()
@@ -53,7 +52,7 @@ class QtSurface(Surface):
         self._watch.timeout.connect(self._keep_watch)
 
     def layout(self) -> str:
-        self._hold_wrappers()
+        qt_widgets.hold_all(self._binding)
         return str([(self._id(window), window.geometry().getRect()) for window in self._windows()])
 
     def look(self) -> dict[str, Any]:
@@ -107,7 +106,7 @@ class QtSurface(Surface):
         if self._steps:
             self._core.QTimer.singleShot(0, self._step)
         try:
-            self._hold_wrappers()
+            qt_widgets.hold_all(self._binding)
             step()
         except Exception as error:  # PyQt ends the process over an exception in a slot.
             known = error if isinstance(error, BusError) else BusError("action_failed", f"It failed: {error!r}")
@@ -255,12 +254,6 @@ class QtSurface(Surface):
         return sorted(
             shown, key=lambda it: (it is top[0], it is top[1], it.isModal(), -it.width() * it.height(), self._id(it))
         )
-
-    def _hold_wrappers(self) -> None:
-        """When PySide frees a widget's wrapper it invalidates its children's, even those that a plug-in still uses."""
-        if self._shiboken is not None:
-            native = (each for each in self._program.allWidgets() if not self._shiboken.ownedByPython(each))
-            self._held = {*filter(self._shiboken.isValid, self._held), *native}
 
     def _reachable(self) -> list[Any]:
         """The windows that take input now, the highest first."""

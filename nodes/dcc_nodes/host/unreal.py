@@ -1,4 +1,4 @@
-"""The Unreal Editor. It has no Qt, so the pump runs on Slate's tick."""
+"""The Unreal Editor. It has no Qt, so the pump runs on the engine's ticks."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ class Unreal(Application):
         super().__init__("unreal", unreal.SystemLibrary.get_engine_version().partition("-")[0])
         self.undo = UnrealUndo()
         self._level: str | None = None
-        self._tick: object = None
+        self._callbacks = ExitStack()
+        self._frame: int | None = None  # Of the last turn in which tools could run.
+        self._is_free = True
 
     def state(self) -> dict[str, Any]:
         # Either is None where its module is not loaded. Asking for the editor's world during play logs an error.
@@ -37,16 +39,30 @@ class Unreal(Application):
         if "-run=" in unreal.SystemLibrary.get_command_line().lower():  # A commandlet never ticks.
             return False
 
-        def tick(_seconds: float) -> None:
-            pump()
+        def turn(_seconds: float) -> bool:
+            # Dialogs and progress bars tick Slate again and again within one frame of the engine.
+            last, self._frame = self._frame, unreal.SystemLibrary.get_frame_count()
+            self._is_free = last != self._frame
+            try:
+                pump()
+            finally:
+                self._is_free = False
+            return True
 
-        self._tick = unreal.register_slate_post_tick_callback(tick)
+        self._is_free = False
+        # From 5.7, tools run between frames. Slate's tick then only keeps cancels and heartbeats going.
+        has_ticker = hasattr(unreal, "register_ticker_callback")
+        if has_ticker:
+            self._callbacks.callback(unreal.unregister_ticker_callback, unreal.register_ticker_callback(turn))
+        slate = unreal.register_slate_post_tick_callback((lambda _: pump()) if has_ticker else turn)
+        self._callbacks.callback(unreal.unregister_slate_post_tick_callback, slate)
         return True
 
     def unschedule(self) -> None:
-        tick, self._tick = self._tick, None
-        if tick is not None:
-            unreal.unregister_slate_post_tick_callback(tick)
+        self._callbacks.close()
+
+    def is_occupied(self) -> bool:
+        return not self._is_free
 
 
 class UnrealUndo(ListedUndo):

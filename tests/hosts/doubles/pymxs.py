@@ -3,9 +3,29 @@ from types import SimpleNamespace
 import stage
 
 run_undo = stage.undo
+MAIN_WINDOW = 100
+editors = {}  # By the main window of their 3ds Max: whether each tab is modified, the front one first.
+
+
+class _Windows:
+    """An editor's window, its text and its tab bar have the three handles after their owner's."""
+
+    def getMAXHWND(self):
+        return MAIN_WINDOW
+
+    def getChildrenHWND(self, parent):
+        if not parent:
+            return [[at + 1, 0, 0, "MXS_SciTEWindow", "Untitled - MAXScript", at, at + 1, at] for at in editors]
+        kinds = enumerate(["MXS_Scintilla", "SysTabControl32"], parent + 1)
+        return [[handle, parent, parent, kind, "", 0, parent, parent - 1] for handle, kind in kinds]
+
+    def sendMessage(self, handle, message, first, second):
+        tabs = editors[handle - handle % 100]
+        return {(2, 2159): int(tabs[0]), (3, 0x1304): len(tabs)}.get((handle % 100, message), 0)
 
 
 class _Runtime:
+    windows = _Windows()
     maxOps = SimpleNamespace(isInNonInteractiveMode=lambda: not stage.windowed)
     maxFileName = property(lambda self: (stage.path or "").rpartition("/")[2])
     maxFilePath = property(lambda self: "".join((stage.path or "").rpartition("/")[:2]))

@@ -142,6 +142,9 @@ class Lifecycle:
             raise _refusal("no-answer", f"It did not say whether it has unsaved work. {_FORCE}")
         if answer.get("paused"):
             raise _refusal("paused", f"The artist has paused agents in it. {_FORCE}")
+        if editors := answer.get("editors"):
+            advice = "The artist can save, clear or close that."
+            raise _refusal("unsaved-work", f"It may have unsaved text in {str(editors)[:300]}. {advice} {_FORCE}")
         if answer.get("unsaved") is True:
             raise _refusal("unsaved-work", f"It may have unsaved work. Save that first. {_FORCE}")
         if answer.get("unsaved") is not False:
