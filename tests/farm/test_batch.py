@@ -59,7 +59,9 @@ def test_saves_each_file_once_and_as_it_was(farm):
     assert link.is_symlink() and rich.stat().st_mode & 0o777 == 0o640
     assert plain.read_bytes().startswith(b"BLENDER") and not rich.read_bytes().startswith(b"BLENDER")
     assert not list(farm.folder.glob("**/*.ran")) + list(farm.folder.glob("**/*.drafts"))
-    assert not list(rich.parent.glob("*.blend1"))
+    (backup,) = rich.parent.glob("*.blend1")
+    assert (backup.name, backup.stat().st_mode & 0o777) == ("rich.blend1", 0o640)
+    assert backup.read_bytes() == (farm.folder / "rich.blend").read_bytes()
 
     assert statuses(farm.batch("blender_primitives__create_sphere", "--save", rich, plain)) == ["skipped"] * 2
     saved, other = farm.read(rich, plain)
@@ -67,6 +69,17 @@ def test_saves_each_file_once_and_as_it_was(farm):
     assert "The artist's own" in saved["workspaces"]
     assert not farm.leftovers(supervisors=False)
     wait_for(lambda: not farm.leftovers())  # A supervisor exits at its next look.
+
+
+def test_a_save_keeps_as_many_versions_as_blender_would(farm):
+    none, three, blocked = farm.scenes("0", "3", "1")
+    for number in "123":
+        Path(f"{three}{number}").write_text(number)
+    Path(f"{blocked}1").mkdir()
+    before, more = three.read_bytes(), "bpy.context.preferences.filepaths.save_version = int(file.stem)"
+    assert kinds(farm.batch(*script(more), "--save", none, three, blocked, status=1)) == [None, None, "io-error"]
+    assert [each.read_bytes() for each in sorted(three.parent.glob("[03].blend?"))] == [before, b"1", b"2"]
+    assert blocked.read_bytes() == before
 
 
 def test_other_arguments_make_another_batch():

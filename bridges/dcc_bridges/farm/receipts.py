@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import filecmp
+import functools
 import hashlib
 import os
 import shutil
@@ -33,6 +35,7 @@ class Receipt(msgspec.Struct):
     tool: str = ""
     output: Any = None
     error: Json | None = None
+    versions: int = 1  # How many of `.blend1`, `.blend2` and so on a save keeps.
 
 
 def stamp(file: Path) -> list[int]:
@@ -116,9 +119,28 @@ class Ledger:
         _copy_access(file, draft)
         os.utime(draft)
         _sync(draft)
-        if digest(file) != receipt.before or stamp(file) != receipt.stamp:
+        if digest(file) != receipt.before:
+            raise changed()
+        if receipt.versions:
+            self._keep_version(receipt)
+        if stamp(file) != receipt.stamp:
             raise changed()
         _replace(draft, file)
+
+    def _keep_version(self, receipt: Receipt) -> None:
+        """As a copy, so that the file is never missing. A turn that was cut short here can do it again."""
+        file, copy = self._file, self._drafts / "previous"
+        versions = [Path(f"{file}{number + 1}") for number in range(receipt.versions)]
+        if versions[0].is_file() and filecmp.cmp(file, versions[0], shallow=False):
+            return
+        shutil.copyfile(file, copy)
+        _copy_access(file, copy)
+        if stamp(file) != receipt.stamp:
+            raise changed()
+        gap = next((index for index, each in enumerate(versions) if not each.exists()), len(versions) - 1)
+        for index in range(gap, 0, -1):
+            files.patiently(functools.partial(os.replace, versions[index - 1], versions[index]))
+        _replace(copy, versions[0])
 
 
 def _copy_access(file: Path, draft: Path) -> None:

@@ -91,8 +91,10 @@ class Seat:
                 raise BusError("workflow-failed", message, UNKNOWN, workflow_id=state["workflow_id"])
         return {key: state[key] for key in ("workflow_id", "outputs")}
 
-    def write_draft(self, file: Path, draft: Path) -> None:
-        self._call("blender_batch__write_draft", {"path": str(file), "draft": str(draft)})
+    def write_draft(self, file: Path, draft: Path) -> int:
+        """Return how many earlier versions this DCC's own save would keep."""
+        output = self._call("blender_batch__write_draft", {"path": str(file), "draft": str(draft)})
+        return int(output["context"]["versions"])
 
     def stop(self) -> None:
         with self._launching:

@@ -103,7 +103,7 @@ def _carry_out(run: Run, seat: Seat, file: Path, ledger: Ledger) -> Json:
         receipt.output = _bounded(seat.perform(given))
         if work.save:
             draft = ledger.new_draft(seat.instance_id)
-            seat.write_draft(file, draft)
+            receipt.versions = seat.write_draft(file, draft)
             receipt.stage, receipt.after = "saving", digest(draft)
             ledger.write(receipt)
             ledger.publish(draft, receipt)

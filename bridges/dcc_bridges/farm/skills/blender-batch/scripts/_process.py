@@ -2,13 +2,53 @@
 
 from __future__ import annotations
 
-import builtins
+import decimal
+import locale
+import logging
 import os
+import random
+import sys
+import tempfile
+import threading
+from pathlib import Path
 from typing import Any
 
 import bpy
+from mathutils import noise
+
+from dcc_nodes.host.attach import attach
+from dcc_skills.library.blender import common
+
+from ._modules import Modules
 
 _PREFERENCES = ("edit", "filepaths", "system", "view", "experimental")
+_KINDS = [each.fixed_type.identifier for each in bpy.types.BlendData.bl_rna.properties if each.type == "COLLECTION"]
+_OWNERS = [getattr(bpy.types, name) for name in (*_KINDS, "ID", "Bone", "PoseBone", "Node", "ViewLayer")]
+_STATELESS_SKILLS = tuple(f"{Path(each).resolve().parents[1]}{os.sep}" for each in (common.__file__, __file__))
+
+
+class Process:
+    def __init__(self) -> None:
+        tempfile.gettempdir()  # It sets a public variable when first called.
+        self._modules = Modules()
+        self._marks: dict[str, Any] = {}
+
+    def note(self) -> None:
+        """Take this for the state in which a tool should find it."""
+        self._modules.note()
+        self._marks = _marks()
+
+    def put_back(self) -> list[str]:
+        """Undo what can be undone of a tool's changes, and name the rest."""
+        if not self._marks:
+            return []
+        attach().methods.unload_skills(except_under=_STATELESS_SKILLS)
+        changed = self._modules.put_back()
+        random.seed()
+        noise.seed_set(0)  # From the clock.
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()
+        return changed + [name for name, mark in _marks().items() if mark != self._marks[name]]
 
 
 class GuardedFiles:
@@ -16,7 +56,7 @@ class GuardedFiles:
 
     def __init__(self) -> None:
         self.scene = ""
-        self.marks: list[Any] | None = None  # As they were before the first file.
+        self.process = Process()
         self._operators = bpy.ops.wm
 
     def __dir__(self) -> list[str]:
@@ -42,21 +82,28 @@ def guard() -> GuardedFiles:
     return bpy.ops.wm
 
 
-def marks() -> list[Any]:
+def _marks() -> dict[str, Any]:
     """All that a tool commonly changes, and that opening a file does not put back."""
     handlers = [getattr(bpy.app.handlers, name) for name in dir(bpy.app.handlers)]
     lasting = [each for kind in handlers if isinstance(kind, list) for each in kind if not _is_ours(each)]
     preferences = bpy.context.preferences
-    return [
-        lasting,
-        dict(os.environ),
-        os.getcwd(),
-        set(vars(builtins)) - {"_"},
-        set(vars(bpy)),
-        preferences.addons.keys(),
-        [_settings(getattr(preferences, name)) for name in _PREFERENCES],
-        [kind.bl_rna.properties.keys() for kind in (bpy.types.Scene, bpy.types.Object, bpy.types.WindowManager)],
-    ]
+    context = decimal.getcontext()
+    return {
+        "handlers": lasting,
+        "environment": (dict(os.environ), os.getcwd(), list(sys.argv), sys.getrecursionlimit()),
+        "numbers": (locale.setlocale(locale.LC_ALL), context.prec, context.rounding),
+        "logging": (list(logging.root.handlers), logging.root.level, _own_log_handlers()),
+        "threads": {each for each in threading.enumerate() if not each.name.startswith("dcc-mcp")},
+        "add-ons": preferences.addons.keys(),
+        "preferences": [_settings(getattr(preferences, name)) for name in _PREFERENCES],
+        "classes": dir(bpy.types),
+        "properties": {kind: (kind.bl_rna.properties.keys(), set(vars(kind))) for kind in _OWNERS},
+    }
+
+
+def _own_log_handlers() -> list[Any]:
+    handlers = (each for log in list(logging.root.manager.loggerDict.values()) for each in getattr(log, "handlers", ()))
+    return [each for each in handlers if not isinstance(each, logging.NullHandler)]
 
 
 def _is_ours(handler: Any) -> bool:

@@ -9,20 +9,21 @@ from dcc_skills.library.blender.common import Refusal, tool
 from dcc_skills.library.blender.files import to_read
 from dcc_skills.library.blender.operators import run
 
-from ._process import guard, marks
+from ._process import guard
 
 
 @tool
 def main(path: str, to_save: bool) -> dict[str, Any]:
     file, files = to_read(path, ".blend"), guard()
-    if files.marks not in (None, marks()):
-        raise Refusal("An earlier file's tool has changed this Blender.", "not_clean")
+    changed = files.process.put_back()
+    if changed:
+        raise Refusal(f"An earlier file's tool has changed this Blender: {', '.join(changed[:10])}.", "not_clean")
     files.scene = str(file)
     try:
         # With its workspaces, which a save would otherwise replace with this Blender's.
         run(bpy.ops.wm.open_mainfile, filepath=str(file), load_ui=True, use_scripts=False)
     finally:
-        files.marks = marks()
+        files.process.note()
     if to_save and tuple(bpy.data.version[:2]) > tuple(bpy.app.version[:2]):
         version = "{}.{}".format(*bpy.data.version)
         raise Refusal(f"The file is from Blender {version}. This older one would lose data in saving.", "file_too_new")

@@ -21,4 +21,4 @@ def main(path: str, draft: str) -> dict[str, Any]:
     # Relative paths stay as they are written, since the draft will take the file's place.
     target = str(to_write(draft, False, ".blend"))
     bpy.ops.wm.save_as_mainfile(filepath=target, copy=True, relative_remap=False, compress=is_compressed)
-    return skill_success("Wrote the draft.")
+    return skill_success("Wrote the draft.", versions=bpy.context.preferences.filepaths.save_version)
