@@ -76,7 +76,9 @@ def test_freecad_stays_open_for_a_macro_or_a_colour(studio):
         cad = Driver(host)
         cad.call("create_primitive", shape="box")
         cad.call("save_document", path=str(studio.folder / "box.FCStd"))
-        for change in ("ShapeColor = (1.0, 0.0, 0.0)", "DiffuseColor = [(0.0, 1.0, 0.0)] * 6"):
+        reopen = f"App.closeDocument('Unnamed'); App.openDocument({str(studio.folder / 'box.FCStd')!r})"
+        cad.by_hand(reopen)
+        for change in ("Transparency = 40", "ShapeColor = (1.0, 0.0, 0.0)", "DiffuseColor = [(0.0, 1.0, 0.0)] * 6"):
             cad.by_hand(f"App.ActiveDocument.Box.ViewObject.{change}")
             refusal(studio, report)
             cad.call("save_document", overwrite=True)
@@ -91,5 +93,5 @@ for each in Gui.getMainWindow().findChildren(QtGui.QPlainTextEdit):
         assert "mine.FCMacro" in refusal(studio, report)
         cad.by_hand("Gui.SendMsgToActiveView('Save')")
         assert "typed" in macro.read_text()
-        cad.by_hand("Gui.Selection.addSelection(App.getDocument('Unnamed').Box)")
+        cad.by_hand("Gui.Selection.addSelection(App.getDocument('box').Box)")
         assert studio.stop(report)[0] == 200
