@@ -18,6 +18,7 @@ import pytest
 from dcc_bus import wire
 from dcc_bus.broker import LOCAL, Broker
 from dcc_bus.errors import BusError
+from dcc_nodes import limits
 from dcc_nodes.gateway.access.policy import Policy
 from dcc_nodes.gateway.gateway import Gateway
 from dcc_nodes.gateway.hosts import membership
@@ -65,6 +66,7 @@ class SimulatedLink:
     def __init__(self, world, name, introduce):
         self.world, self.name, self.introduce = world, name, introduce
         self.joined, self.problem, self.connection, self.attempt = False, None, None, 0
+        self.down_until = 0
 
     def wake_on(self, _):
         pass
@@ -75,6 +77,8 @@ class SimulatedLink:
 
     def receive(self):
         world, connection = self.world, self.connection
+        if connection is None and world.now < self.down_until:
+            return []
         if connection is None:
             self.connection = Connection(world.daemon, len(world.connections))
             world.connections.append(self.connection)
@@ -261,6 +265,14 @@ class World:
                 for _ in range(self.random.randint(0, len(queue))):
                     queue.pop()
 
+    def cut_off_worker(self):
+        """Lose the news that a tool has started on its thread, and keep the link down until its caller is answered."""
+        for host in self.hosts:
+            link = host.node.link
+            if host.alive and host.workers and link.connection and link.connection.up:
+                link.connection.up.clear()
+                link.connection.broken, link.down_until = True, self.now + limits.REJOIN_SECS + 1
+
     def fill_or_free_disk(self):
         is_full = self.random.random() < 0.3 and self.disk_fills
         self.daemon.store._writer.execute(f"PRAGMA query_only = {int(is_full)}")
@@ -285,6 +297,7 @@ class World:
         if faults:
             weights |= {self.call: 30, self.repeat: 15, self.leave: 3, self.cancel_job: 3}
             weights |= {self.break_link: 6, self.kill_daemon: 2, self.kill_host: 0.5, self.fill_or_free_disk: 6}
+            weights |= {self.cut_off_worker: 100}
         for action in self.random.choices(list(weights), list(weights.values()), k=steps):
             action()
             self.daemon.within()
