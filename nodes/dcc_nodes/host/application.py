@@ -46,8 +46,11 @@ class Undo:
     def resume(self) -> None:
         """Note that tools may run again. It is called for each turn of a pump that has work, so it must be quick."""
 
-    def revert(self, labels: list[str]) -> None:
-        """Undo these steps, oldest first in the list, or raise `UndoRefused` if other work would go with them."""
+    def revert(self, labels: list[str]) -> str | None:
+        """Undo these steps, oldest first in the list, or raise `UndoRefused` if other work would go with them.
+
+        Return the path of a copy of the scene as it was, if one is kept.
+        """
         raise NotImplementedError
 
     def still_applied(self, labels: list[str]) -> list[str]:

@@ -121,6 +121,9 @@ class FreeCadUndo(ListedUndo):
     def undo_last(self, document: Any) -> None:
         document.undo()
 
+    def fingerprint(self) -> object:
+        return None  # The observer spoils steps itself, one document at a time.
+
     def stop_observing(self) -> None:
         if self._observing:
             FreeCAD.removeDocumentObserver(self)

@@ -17,6 +17,7 @@ _SCI_GETMODIFY, _TCM_GETITEMCOUNT = 2159, 0x1304
 
 class Max(QtApplication):
     has_main_thread_api = True
+    undo: MaxUndo
 
     def __init__(self) -> None:
         year = runtime.maxVersion()[0] // 1000 + 1998  # Release 24000 is 3ds Max 2022.
@@ -36,6 +37,10 @@ class Max(QtApplication):
 
     def unsaved_editors(self) -> list[str]:
         return super().unsaved_editors() + ["the MAXScript editor's tabs"] * _editor_may_be_modified()
+
+    def unschedule(self) -> None:
+        super().unschedule()
+        self.undo.rest(always=True)
 
     def is_occupied(self) -> bool:
         return bool(runtime.theHold.Holding()) or super().is_occupied()  # It holds while the artist drags.
@@ -61,6 +66,22 @@ class MaxUndo(ListedUndo):
         super().__init__()
         self._lists_steps = hasattr(runtime.theHold, "GetUndoNames")
         self._name = ""
+        self._events: Any = None
+
+    def watch(self) -> None:
+        if self._events is None and self._lists_steps:
+            # 3ds Max holds a polled callback's events back, so no Python runs while the artist works.
+            self._events = runtime.NodeEventCallback(polling=True, all=lambda event, nodes: self.note_edit())
+
+    def unwatch(self) -> None:
+        events, self._events = self._events, None
+        if events is not None:
+            events.enabled = False  # It lives on until MAXScript collects its garbage.
+
+    def fingerprint(self) -> object:
+        if self._events is not None:
+            runtime.triggerNodeEventCallback(self._events)
+        return super().fingerprint()
 
     def check(self) -> None:
         if not self._lists_steps:

@@ -126,7 +126,10 @@ class Methods:
     def _undo(self, work: Work) -> dict[str, Any]:
         self._refuse_if_paused()
         shown = self._begin("undo")
-        output = self._history.undo(work.params["steps"], work.params["caller"], work.params.get("call"))
+        if "own_call" in work.params:
+            output = self._history.undo_own(work.params["own_call"], work.params["agent"])
+        else:
+            output = self._history.undo(work.params["steps"], work.params["caller"], work.params.get("call"))
         shown.end(output)
         return {"output": output}
 

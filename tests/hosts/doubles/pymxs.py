@@ -24,7 +24,26 @@ class _Windows:
         return {(2, 2159): int(tabs[0]), (3, 0x1304): len(tabs)}.get((handle % 100, message), 0)
 
 
+class _Events:
+    """They are held back until they are polled."""
+
+    def __init__(self, polling, all):
+        assert polling
+        self.function, self.held = all, []
+        stage.listeners.append((None, self._hold))
+
+    def _hold(self, **_):
+        self.held.append("modelOtherEvent")
+
+    def trigger(self):
+        while self.held:
+            self.function(self.held.pop(), [1])
+
+    enabled = property(fset=lambda self, _: stage.listeners.remove((None, self._hold)))
+
+
 class _Runtime:
+    NodeEventCallback, triggerNodeEventCallback = _Events, staticmethod(_Events.trigger)
     windows = _Windows()
     maxOps = SimpleNamespace(isInNonInteractiveMode=lambda: not stage.windowed)
     maxFileName = property(lambda self: (stage.path or "").rpartition("/")[2])
