@@ -44,6 +44,9 @@ def batch(
     name: Annotated[str, typer.Option(help="Makes it another batch, so that finished files run again.")] = "",
     retry_unknown: Annotated[bool, typer.Option("--retry-unknown", help="Run tools that were cut short.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start a new DCC for each file.")] = False,
+    ignore_drivers: Annotated[
+        bool, typer.Option("--ignore-drivers", help="Work on files whose Python drivers cannot run.")
+    ] = False,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to use.")] = None,
     launch_plan: Annotated[Path | None, typer.Option(help="How workers start the DCC.")] = None,
     state_dir: Annotated[Path | None, typer.Option(help="Where a batch without --save keeps its progress.")] = None,
@@ -80,7 +83,7 @@ def batch(
         state.mkdir(parents=True, exist_ok=True)
     run_id, plan = uuid.uuid4().hex, str(launch_plan.expanduser().absolute()) if launch_plan else None
     session = invocation.agent_session_id or f"batch-{work.key}"
-    run = Run(run_id, work, os.getcwd(), str(state), plan, timeout_secs, fresh, retry_unknown, session)
+    run = Run(run_id, work, os.getcwd(), str(state), plan, timeout_secs, fresh, retry_unknown, ignore_drivers, session)
 
     from dcc_bridges.farm import cluster
 

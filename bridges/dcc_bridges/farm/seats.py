@@ -61,12 +61,13 @@ class Seat:
         """Start the file's time. A DCC that has died meanwhile, or that a tool has left a mark on, is replaced."""
         if self._run.fresh:
             self.stop()
+        options = {"to_save": self._run.work.save, "ignore_drivers": self._run.ignore_drivers}
         while True:
             was_warm = self._dcc is not None
             self._warm_up()
             self._deadline = time.monotonic() + self._run.timeout_secs
             try:
-                self._call("blender_batch__open_file", {"path": str(file), "to_save": self._run.work.save})
+                self._call("blender_batch__open_file", {"path": str(file), **options})
                 return
             except BusError as error:
                 if not (was_warm and (error.kind == "instance-offline" or error.details.get("code") == "not_clean")):

@@ -90,6 +90,7 @@ class Run:
     timeout_secs: float
     fresh: bool
     retry_unknown: bool
+    ignore_drivers: bool
     session_id: str
 
 

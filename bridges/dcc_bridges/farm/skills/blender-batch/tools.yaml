@@ -10,6 +10,7 @@ tools:
       properties:
         path: {type: string, description: The absolute path of a .blend file.}
         to_save: {type: boolean, description: Refuse a file that this Blender is too old to save whole.}
+        ignore_drivers: {type: boolean, default: false, description: Accept a file with drivers that need Python.}
 
   - name: write_draft
     description: Write the open file under another name, exactly as it should be under its own.
