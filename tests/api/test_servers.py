@@ -287,9 +287,9 @@ def test_in_real_blender_a_tool_in_code_is_one_undo_step(stack):
         server.registry.register("names", read_only=True)
         server.start().serve_forever()"""
     stack.start_script(code)
-    output(port, "add")
+    added = ask(port, "/v1/call", {"tool_slug": "add"})[1]
     assert "Suzanne" in output(port, "names")
-    assert (undone := output(port, "undo"))["success"], undone
+    assert (undone := output(port, "undo", request_id=added["request_id"]))["success"], undone
     assert "Suzanne" not in output(port, "names")
 
 

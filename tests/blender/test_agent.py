@@ -32,7 +32,8 @@ class Agent:
         self.round_trips += 1
         self.text_bytes += len(json.dumps(arguments)) + len("".join(texts).encode())
         self.pictures += [base64.b64decode(block.data) for block in result.content if block.type == "image"]
-        return json.loads(texts[0])
+        self.last = json.loads(texts[0])
+        return self.last
 
     async def learn(self, *queries):
         """Only the first hit comes with its schema, so only that one counts as learnt."""
@@ -77,7 +78,8 @@ async def make_the_shot(agent, folder):
 
     (mistake,) = await agent.do(("delete objects", {"names": ["Top"]}))
     assert mistake["changes"] == {"removed": {"objects": ["Top"]}}
-    await agent.ask("call", tool_slug="undo")  # The server's instructions name it.
+    named = {"request_id": agent.last["request_id"]}  # The server's instructions say so.
+    await agent.ask("call", tool_slug="undo", arguments=named)
 
     await agent.learn("render to a file", "export gltf", "export usd", "save the scene")
     _, gltf, usd, _ = await agent.do(

@@ -162,6 +162,27 @@ def test_a_change_that_nothing_reports_is_in_the_copy_that_undo_keeps(blender):
     assert blender.read("bpy.data.scenes['Scene'].objects['Cube'].id_properties_ui('reach').as_dict()['max']") == 7
 
 
+@pytest.mark.everywhere
+def test_the_copy_leaves_linked_data_as_it_was_and_opens(blender, tmp_path):
+    blender.by_hand(
+        f"""asset = bpy.data.collections.new('Asset'); asset.use_fake_user = True
+asset.objects.link(objects['Cube']); objects['Cube'].shape_key_add()
+bpy.ops.wm.save_as_mainfile(filepath={str(tmp_path / "asset.blend")!r}, copy=True)"""
+    )
+    blender.by_hand("bpy.ops.wm.read_homefile()")
+    link = f"""with bpy.data.libraries.load({str(tmp_path / "asset.blend")!r}, link=True) as (_, wanted):
+    wanted.collections = ['Asset']
+wanted.collections[0].override_hierarchy_create(scene, bpy.context.view_layer)"""
+    blender.by_hand(link, "Link")
+    linked = "[(each.users, each.is_library_indirect) for each in (*objects, *bpy.data.shape_keys) if each.library]"
+    before = blender.read(linked)
+    blender.call(SPHERE)
+    copy = blender.call("undo")["copy_before"]
+    assert blender.read(linked) == before != []
+    blender.by_hand(f"bpy.ops.wm.open_mainfile(filepath={copy!r})")
+    assert blender.read("sum(bool(each.override_library) for each in bpy.data.objects)") == 1
+
+
 def test_undo_refuses_if_it_cannot_keep_a_copy(blender):
     folder = blender.stack.home / "daemon" / "before-undo"
     shutil.rmtree(folder, ignore_errors=True)

@@ -92,6 +92,49 @@ def test_with_undo_off_edits_run_but_are_never_called_undone(dcc):
     assert dcc.by_hand("stage.names") == ["b"]
 
 
+def test_a_scripts_edit_that_left_no_step_is_never_undone(dcc):
+    add(dcc, "a")
+    add(dcc, "b")
+    dcc.by_hand("stage.set_unrecorded('b', object())")
+    assert "without an undo step" in dcc.refusal("undo")
+    add(dcc, "c")
+    assert "without an undo step" in dcc.refusal("undo", steps=2)
+    dcc.call("undo")
+    assert "without an undo step" in dcc.refusal("undo")
+    assert dcc.by_hand("stage.names") == ["a", "b"]
+
+
+def test_own_steps_go_one_by_one_and_then_nothing_listens(dcc):
+    for name in "abc":
+        add(dcc, name)
+    dcc.call("undo", steps=2)
+    dcc.call("undo")
+    assert dcc.by_hand("[stage.names, len(stage.listeners)]") == [[], 0]
+
+
+def test_houdini_is_left_alone_once_the_artist_works(start):
+    dcc = start("houdini", "qt")
+    add(dcc, "a")
+    assert dcc.by_hand("len(stage.listeners)") == 2
+    dcc.by_hand("stage.add('theirs')")
+    wait_for(lambda: dcc.by_hand("not stage.listeners"), "the callbacks to go")
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [
+        ("houdini", "hou.node.addEventCallback"),
+        ("nuke", "nuke.allNodes"),
+        ("3dsmax", "pymxs.runtime.NodeEventCallback"),
+    ],
+)
+def test_where_edits_cannot_be_noticed_tools_run_and_undo_refuses(start, name, broken):
+    dcc = start(name, "qt", first=f"{broken} = None")
+    add(dcc, "a")
+    assert "may have changed" in dcc.refusal("undo")
+    assert dcc.by_hand("stage.names") == ["a"]
+
+
 def test_a_history_listed_in_the_other_order_costs_the_artist_nothing(start):
     dcc = start("3dsmax", "qt", first="pymxs.runtime.theHold.GetUndoNames = lambda: stage.newest_first()[::-1]")
     add(dcc, "a")

@@ -26,15 +26,16 @@ def test_a_key_belongs_to_a_clients_name_across_reconnects_and_restarts(stack):
 
 @pytest.mark.skipif(importlib.util.find_spec("bpy") is None, reason="The `blender` extra is not installed")
 def test_a_client_undoes_only_its_own_edits_even_beside_its_twin_and_after_a_restart(stack):
-    def undoes(client):
-        return payload(client.ask("tools/call", call_of("undo")))["output"]["success"]
+    def undoes(client, **arguments):
+        return payload(client.ask("tools/call", call_of("undo", **arguments)))["output"]["success"]
 
     stack.start_daemon()
     host, relays = stack.start_blender(), [Stdio(stack, MODERN), Stdio(stack, MODERN)]
     named = [Http(stack, LEGACY), Http(stack, LEGACY)]
     for client in named:
         client.headers["x-dcc-mcp-agent-id"] = "layout"
-    pairs = [relays, [Http(stack, LEGACY), Http(stack, LEGACY)], [Http(stack, name="a"), Http(stack, name="b")]]
+    pairs = [relays, [Http(stack, LEGACY), Http(stack, LEGACY)]]
+    first = payload(Http(stack, name="a").ask("tools/call", call_of("create_sphere")))["request_id"]
     for maker, _ in [*pairs, named]:
         assert not maker.ask("tools/call", call_of("create_sphere"))["isError"]
     stack.kill_daemon()
@@ -42,3 +43,4 @@ def test_a_client_undoes_only_its_own_edits_even_beside_its_twin_and_after_a_res
     assert undoes(named[1])
     for maker, other in reversed(pairs):
         assert not undoes(other) and undoes(maker)
+    assert [undoes(Http(stack, name=name), request_id=first) for name in "ba"] == [False, True]

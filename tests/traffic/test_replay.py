@@ -77,6 +77,8 @@ def test_a_blender_build_gives_the_same_scene_on_a_fresh_blender(stack):
         build("create_sphere", "ball", name="Ball", location=[1, 2, 3])
     build("create_cone", name="Mistake")
     build("undo")
+    build("create_cone", "oops", name="Another")
+    first.post("undo", {"request_id": "oops"}, agent)  # In the replay that edit has another id.
     job = build("create_torus", meta={"dcc": {"async": True}}, name="Ring")
     build("jobs_get_status", job_id=job["job_id"], wait_secs=30)
     calls = [
@@ -95,7 +97,7 @@ def test_a_blender_build_gives_the_same_scene_on_a_fresh_blender(stack):
     options = ("--target", f"{stack.url}/mcp", "--session", "build")
     done = stack.run(BIN / "dcc-mcp-server", "capture", "replay", file, *options, "--rebind-instance-id", fresh.id)
     assert done.returncode == 0, done
-    assert f"7 requests, with 6 edits, to blender.{fresh.id[:8]}" in done.stderr
+    assert f"9 requests, with 8 edits, to blender.{fresh.id[:8]}" in done.stderr
     assert fresh.call("blender_scripting__execute_python", code=SCENE)["context"]["result"] == built
     assert first.call("blender_scripting__execute_python", code=SCENE)["context"]["result"] == built
 

@@ -20,17 +20,22 @@ from dcc_nodes.host.blender_watch import data_blocks, painted
 KEEP_SECS = 7 * 24 * 3600
 MAX_TOTAL_BYTES = 2 << 30
 MAX_FILES = 1000
+MAX_COMPARED_VALUES = 4096 * 4096 * 4  # Reading them takes 256 MiB.
+
+_FOLLOWERS = bpy.types.Library, bpy.types.Key
 
 
 def keep_a_copy() -> str:
-    """Write every data-block to a file. Unlike a save, this runs no add-on's handlers."""
+    """Write every data-block to a file. Saving a copy would run add-ons' handlers, and mark the open file as saved."""
     try:
         folder = daemon_dir() / "before-undo"
         folder.mkdir(exist_ok=True)
         name = f"{Path(bpy.data.filepath).stem[:40] or 'untitled'}-{time.strftime('%Y%m%d-%H%M%S')}"
         path = folder / f"{name}-{uuid.uuid4().hex[:6]}.blend"
         _make_room(folder)
-        bpy.data.libraries.write(str(path), set(data_blocks()), path_remap="ABSOLUTE", fake_user=True)
+        # The rest comes along with what uses it. Asking for it by name makes a file that Blender complains of.
+        own = {each for each in data_blocks() if not (each.library or isinstance(each, _FOLLOWERS))}
+        bpy.data.libraries.write(str(path), own, path_remap="ABSOLUTE", fake_user=True)
     except (OSError, RuntimeError) as error:
         raise UndoRefused(f"A copy of the scene could not be kept first: {error}") from None
     return str(path)
@@ -54,7 +59,7 @@ class Paint:
     def __init__(self) -> None:
         self._before: dict[str, tuple[set[int], set[int]]] = {}  # The images, and the painted ones, as a step began.
         self._made: dict[str, set[int]] = {}
-        self._sums: dict[int, int] = {}  # Of each image's pixels, after the step that first painted it.
+        self._sums: dict[int, object] = {}  # Of each image's pixels, after the step that first painted it.
 
     def begin(self, label: str) -> None:
         self._before[label] = _images(), set(_painted())
@@ -72,9 +77,7 @@ class Paint:
     def refuse_to_lose(self, labels: list[str]) -> None:
         for key, image in _painted().items():
             if any(key in self._made.get(label, ()) for label in labels) and self._sums.get(key) != _checksum(image):
-                raise UndoRefused(
-                    f"The image {image.name!r} was painted again without an undo step, and would be lost."
-                )
+                raise UndoRefused(f"The image {image.name!r} may have been painted again, and would be lost.")
 
 
 def _images() -> set[int]:
@@ -89,7 +92,9 @@ def _painted() -> dict[int, Any]:
     return {_key(image): image for image in painted()}
 
 
-def _checksum(image: Any) -> int:
+def _checksum(image: Any) -> object:
+    if image.source == "TILED" or len(image.pixels) > MAX_COMPARED_VALUES:  # Python sees only the first tile.
+        return object()  # It equals no other.
     pixels = array("f", [0]) * len(image.pixels)
     image.pixels.foreach_get(pixels)
     return zlib.crc32(pixels)

@@ -101,7 +101,7 @@ def cannot_be_undone(because: str) -> None:
 @contextmanager
 def only_looking() -> Iterator[None]:
     """Surround a look at the scene, so that nothing stands between an edit and its undo."""
-    undo_is_on, undo = cmds.undoInfo(query=True, state=True), MayaUndo.latest or MayaUndo()
+    undo_is_on, undo = bool(cmds.undoInfo(query=True, state=True)), MayaUndo.latest or MayaUndo()
     was_ours, undo.is_ours = undo.is_ours, True  # Maya sets the time for a playblast.
     cmds.undoInfo(stateWithoutFlush=False)
     try:
