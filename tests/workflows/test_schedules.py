@@ -171,10 +171,14 @@ def test_a_webhook_admits_only_a_signed_body_once_and_only_to_its_schedule():
         status, answer = post("a", body, **{"Host": "hooks.example", "X-Forwarded-For": "192.0.2.1"})
         assert (status, answer["status"], answer["inputs"]["who"]) == (202, "enqueued", "Ada")
         assert settled(stack, answer["workflow_id"])["status"] == "completed"
-        assert post("one", body)[0] == 202
+        status, waiting = post("one", body)
+        assert status == 202
         assert post("one", body + b" ") == (429, {"error": "max_concurrent_exceeded"})
         stack.kill_daemon()
         assert wait_for(lambda: post("a", body))[1]["status"] == "duplicate" and ledger.lines() == ["hello Ada"]
+        assert stack.request("DELETE", f"/v1/workflows/{waiting['workflow_id']}")[1]["cancelled"]
+        assert post("one", body + b" ") == post("a", b"{}") == (409, {"error": "refused_before"})
+        assert post("one", body + b"  ")[0] == 202
 
         head = b"POST /webhooks/one HTTP/1.1\r\nHost: localhost\r\nX-Hub-Signature-256: sha256=%s\r\n"
         head %= hmac.new(b"sesame", body, "sha256").hexdigest().encode()
