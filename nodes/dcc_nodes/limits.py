@@ -23,6 +23,7 @@ REQUEUE_SECS = 600.0  # How long a job waits for a successor to its dead host.
 KEEP_OUTCOMES_SECS = 24 * 3600
 MAX_OUTCOMES = 200_000
 MAX_OUTCOME_BYTES = 512 << 20
+MAX_MEMORY_ONLY_BYTES = 128 << 20  # Of outcomes that may hold a secret, and as much again for workflows.
 KEEP_AUDIT_SECS = 30 * 24 * 3600
 MAX_AUDIT_ROWS = 1_000_000
 MAX_AUDIT_BYTES = 1 << 30

@@ -15,7 +15,9 @@ from dcc_nodes.limits import MAX_STORED_ARGUMENT_CHARS
 MASK = "***"
 MAX_ITEMS = 20
 MAX_DEPTH = 4
-MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. In larger ones, only the part that is stored is searched for secrets.
+MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. Larger ones are searched whole only once something may quote them.
+MAX_EVER_SEARCHED_BYTES = 8 << 20  # Anything larger is taken to hold a secret.
+PIECE_CHARS = 2000
 
 _UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
 # Not any key: scripts are full of keyframes.
@@ -55,9 +57,24 @@ def mask_text(text: str, limit: int = MAX_STORED_ARGUMENT_CHARS) -> str:
     return shown if len(text) <= limit else f"{shown[:limit]}... ({len(text)} characters)"
 
 
-def message(text: str, stored_arguments: str) -> str:
-    """Make an error's message fit to be stored. It may quote any argument, with nothing to mark it as a secret."""
-    return "Not kept, because the arguments held a secret." if MASK in stored_arguments else mask_text(text, 500)
+def may_hold_secret(value: Any) -> bool:
+    """Search all of a value, or of the MessagePack that it is given as."""
+    try:
+        packed = value if isinstance(value, bytes) else msgspec.msgpack.encode(value)
+        if len(packed) > MAX_EVER_SEARCHED_BYTES:
+            return True
+        if len(packed) <= MAX_SEARCHED_BYTES and not _SUSPECT.search(packed.lower().decode("latin-1")):
+            return False
+        whole = msgspec.msgpack.decode(packed)
+        return _holds_secret(msgspec.json.encode(whole), whole)
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError):
+        return True
+
+
+def secrets_written(text: str) -> Iterator[str]:
+    """Yield what `mask_text` would mask."""
+    for found in _SECRET_TEXT.finditer(text) if _SUSPECT.search(text.lower()) else ():
+        yield found[0].removeprefix("".join(filter(None, found.groups())))
 
 
 def is_ui_control(tool_slug: str) -> bool:
@@ -71,6 +88,15 @@ def without_input(arguments: Any) -> Any:
     if not isinstance(arguments, dict):
         return MASK
     return {name: value if name in _UI_ARGUMENTS_KEPT else MASK for name, value in arguments.items()}
+
+
+def without_steps(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Leave out a workflow's spec, and what a chain gives to UI control. The audit gets each step as it runs."""
+    steps = arguments.get("steps")
+    actions = [str(each.get("action")) for each in steps if isinstance(each, dict)] if isinstance(steps, list) else []
+    if any(map(is_ui_control, actions)):
+        return {"steps": actions, "params": MASK}
+    return {name: value for name, value in arguments.items() if name != "spec"}
 
 
 def secrets_in(value: Any, is_secret: bool = False) -> tuple[str, ...]:
@@ -157,8 +183,11 @@ def _holds_secret(as_json: bytes, arguments: Any) -> bool:
                 if is_secret:
                     return True
                 pending.append(item)
-        elif isinstance(value, str) and _SECRET_TEXT.search(value):
-            return True
+        elif isinstance(value, str):
+            # In pieces that overlap, so that the slow pattern passes over most of a picture in base64.
+            pieces = (value[start : start + 2 * PIECE_CHARS] for start in range(0, len(value), PIECE_CHARS))
+            if any(_SUSPECT.search(piece.lower()) and _SECRET_TEXT.search(piece) for piece in pieces):
+                return True
     return False
 
 

@@ -109,12 +109,15 @@ def resume(
         list[str] | None, typer.Option(metavar="ID", help="Run it again, though it finished or may have.")
     ] = None,
     inputs_file: Annotated[Path | None, typer.Option(help="Its secret inputs, which were erased as it ended.")] = None,
+    spec: Annotated[Path | None, typer.Option(help="Its YAML file again, if a secret is written in it.")] = None,
     dcc_type: DccType = None,
     instance_id: InstanceId = None,
     wait: Wait = True,
 ) -> None:
     """Go on with a run that has stopped, from its first unfinished step."""
-    body = given(force_steps=force_step, dcc_type=dcc_type, instance_id=instance_id)
+    from dcc_nodes.workflow.reading import read_text
+
+    body = given(force_steps=force_step, spec=spec and read_text(spec), dcc_type=dcc_type, instance_id=instance_id)
     body["inputs"] = _inputs(ctx, inputs_file, [])
     _finish(ctx.obj, ctx.obj.ask("POST", f"{_path(run_id)}/resume", body), wait)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_nodes import masking
 from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.host.results import failed
@@ -64,6 +65,21 @@ class Step(Struct, gc=False):
     poll_tool: str | None = None  # Reports on a job that the tool starts by itself.
     refusal: Json | None = None  # The error that kept it out of its batch.
     is_ui_control: bool = False  # What it types, and what it reads off the screen, is not kept.
+    beyond_excerpt: Literal["clean", "secret", "unsearched"] = "clean"  # The arguments that are not stored.
+
+    @property
+    def may_repeat_secret(self) -> bool:
+        """A result or a message may quote any argument, with nothing to mark it as the secret that it was."""
+        return self.beyond_excerpt != "clean" or masking.MASK in self.arguments
+
+    def search(self, arguments: Any) -> None:
+        self.beyond_excerpt = "secret" if masking.may_hold_secret(arguments) else "clean"
+
+
+def storable_message(text: str, steps: list[Step], limit: int = 500) -> str:
+    if any(step.may_repeat_secret for step in steps):
+        return "Not kept, because the arguments may have held a secret."
+    return masking.mask_text(text, limit)
 
 
 class Record(Struct):
@@ -127,6 +143,20 @@ class Record(Struct):
 
     def fail(self, error: BusError) -> None:
         self.error = error.to_dict() | ({"started": error.started or UNKNOWN} if self.ran_before else {})
+
+    def storable(self) -> Record:
+        """Return itself, or a copy without the messages that may quote a secret."""
+
+        def masked(said: Json | None) -> Json | None:
+            if not said or not (text := said.get("message")):
+                return said
+            return said | {"message": storable_message(text, self.steps, masking.MAX_SEARCHED_BYTES)}
+
+        if self.error is None and self.progress is None and self.method != "batch":
+            return self
+        steps = [structs.replace(step, refusal=masked(step.refusal)) for step in self.steps]
+        safe = structs.replace(self, error=masked(self.error), progress=masked(self.progress), steps=steps)
+        return self if safe == self else safe
 
     def failure(self) -> BusError:
         assert self.error is not None

@@ -16,15 +16,17 @@ from typing import Any, TypeVar
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes import limits
+from dcc_nodes import limits, masking
 from dcc_nodes.gateway import schema
 from dcc_nodes.gateway.audit import blocks
+from dcc_nodes.gateway.memory_only import MemoryOnly
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Json
 
 log = logging.getLogger(__name__)
 
 CHECKED_WHOLE_BYTES = 32 << 20
+IN_MEMORY = b""  # In place of a result.
 PRUNED_AT_ONCE = 1000  # Audit rows. An edit's write may have to wait for that many.
 
 _PRUNE = (
@@ -80,20 +82,12 @@ class _WriterThread:
             function()
 
 
-def _saving(record: Record, reply: bytes | None) -> tuple[str, tuple[Any, ...]]:
-    """A call that never started gives its request id up, so that it can be retried."""
-    if record.never_started and not record.job:
-        return "DELETE FROM calls WHERE id = ?", (record.id,)
-    key = None if record.never_started or record.request_id is None else record.key
-    row = record.id, key, bool(record.job), record.completed_at, len(reply or b""), msgspec.json.encode(record), reply
-    return "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)", row
-
-
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.failure: BusError | None = None  # Of the latest write.
         self._damaged = False
+        self._memory = MemoryOnly()  # Replies by their calls' ids, and whole records by their stored forms.
         self._thread = _WriterThread()
         self._spare: list[sqlite3.Connection] = []  # For long reads. A new connection parses the schema again.
         try:
@@ -199,12 +193,34 @@ class Store:
             self._spare.append(connection)
 
     def save(self, record: Record) -> asyncio.Future[int]:
-        return self.write(*_saving(record, None))
+        return self._on_thread(self._saving(record, None))
 
-    def save_all(self, calls: list[tuple[Record, bytes | None]]) -> asyncio.Future[int]:
+    def save_all(self, calls: list[tuple[Record, bytes | None]], are_masked: bool = False) -> asyncio.Future[int]:
         """Store calls with their hosts' replies, in one transaction."""
-        statements = [_saving(record, reply) for record, reply in calls]
-        return self.transact(lambda writer: sum(writer.execute(*statement).rowcount for statement in statements))
+        writes = [self._saving(record, reply, are_masked) for record, reply in calls]
+        return self.transact(lambda _: sum(write() for write in writes))
+
+    def _saving(self, record: Record, reply: bytes | None, is_masked: bool = False) -> Callable[[], int]:
+        """Return the write of a record as it is now. What may hold a secret stays in memory."""
+        if record.never_started and not record.job:  # It gives its request id up, so that it can be retried.
+            return lambda: self._writer.execute("DELETE FROM calls WHERE id = ?", (record.id,)).rowcount
+        key = None if record.never_started or record.request_id is None else record.key
+        head, safe = (record.id, key, bool(record.job), record.completed_at), record.storable()
+        stored = msgspec.json.encode(safe)
+        whole = msgspec.json.encode(record) if safe is not record and record.completed_at else None
+        is_private = any(step.may_repeat_secret or step.is_ui_control for step in record.steps)
+
+        def write() -> int:
+            result = reply
+            if whole:
+                self._memory.put(stored, whole)
+            if reply and not is_masked and (is_private or masking.may_hold_secret(reply)):
+                self._memory.put(record.id, reply)
+                result = IN_MEMORY
+            statement = "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)"
+            return self._writer.execute(statement, (*head, len(result or b""), stored, result)).rowcount
+
+        return write
 
     def by_key(self, key: str) -> Record | None:
         return next(iter(self._records("key = ?", key)), None)
@@ -226,7 +242,7 @@ class Store:
     async def result(self, call_id: str) -> bytes | None:
         query = "SELECT result FROM calls WHERE id = ?"
         row = await self.read(lambda connection: connection.execute(query, (call_id,)).fetchone())
-        return row[0] if row else None
+        return row and (self._memory.get(call_id) if row[0] == IN_MEMORY else row[0])
 
     def instances(self) -> list[bytes]:
         return [row[0] for row in self.select("SELECT record FROM instances ORDER BY left_at")]
@@ -268,7 +284,7 @@ class Store:
     def _records(self, condition: str, *values: Any) -> list[Record]:
         rows = self.select(f"SELECT record FROM calls WHERE {condition}", *values)
         try:
-            return [_decode_record(row[0]) for row in rows]
+            return [_decode_record(self._memory.get(row[0]) or row[0]) for row in rows]
         except msgspec.MsgspecError as error:
             raise self._explain(sqlite3.DatabaseError(error)) from None
 

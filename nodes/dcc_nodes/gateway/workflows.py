@@ -33,6 +33,7 @@ class ResumeRequest(Selector, kw_only=True, forbid_unknown_fields=True):
     workflow_id: Name
     force_steps: Annotated[list[Name], Meta(max_length=1000)] = field(default_factory=list)
     inputs: Json = field(default_factory=dict)  # Those with secrets, which were erased when the run ended.
+    spec: str | Json | None = None  # Likewise, if it holds a secret.
     expected_spec_hash: Name | None = None
     strict: bool = False
     meta: CallMeta | None = None

@@ -10,6 +10,7 @@ from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.calls.path import Calls
 from dcc_nodes.gateway.hosts.instance import Instance
+from dcc_nodes.gateway.record import Step
 from dcc_nodes.gateway.requests import Caller, CallMeta, CallRequest, Json
 from dcc_nodes.host.results import failed, skill_error, skill_success
 from dcc_nodes.workflow.expressions import substitute
@@ -17,7 +18,8 @@ from dcc_nodes.workflow.expressions import substitute
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-async def run_chain(calls: Calls, host: Instance, given: Json, caller: Caller) -> Json:
+async def run_chain(calls: Calls, host: Instance, given: Json, caller: Caller, own: Step) -> Json:
+    """`own` is the chain's call, whose result holds those of all its steps."""
     steps, context, results, stopped_at = given["steps"], dict(given.get("context", {})), [], None
     caller = replace(caller, secrets=masking.secrets_in(context), interrupts=True)
 
@@ -29,6 +31,8 @@ async def run_chain(calls: Calls, host: Instance, given: Json, caller: Caller) -
             output = (await calls.call(request, caller))["output"]
         except BusError as error:
             output = skill_error(error.message, error.kind, started=error.started)
+        if caller.record and any(each.may_repeat_secret or each.is_ui_control for each in caller.record.steps):
+            own.beyond_excerpt = "secret"
         label = step.get("label") or step["action"]
         results.append({"step": index, "label": label, "success": not failed(output), "output": output})
         if failed(output) and step.get("stop_on_failure", True):

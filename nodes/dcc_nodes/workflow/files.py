@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mimetypes
+import tempfile
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -48,10 +49,12 @@ def _from_disk(file: Path, folder: Path) -> Any:
 
 
 def _keep(data: bytes, mime: str, name: str, folder: Path) -> dict[str, Any]:
-    """The copy lasts as long as the run, however long that waits and whatever the store drops meanwhile."""
+    """The copy is never removed or replaced: a scene may link to it, and a step may have saved into it."""
     ref = artefacts.put_bytes(data, mime, name or None, KEEP_RUNS_SECS)
     plain = PureWindowsPath(name).name.strip(".") or f"file{mimetypes.guess_extension(mime) or ''}"
     copy = folder / ref.path.stem[:16] / plain
+    if copy.exists() and copy.read_bytes() != data:
+        copy = Path(tempfile.mkdtemp(dir=folder)) / plain
     copy.parent.mkdir(parents=True, exist_ok=True)
     copy.write_bytes(data)
     return ref.to_dict() | {"path": str(copy)}

@@ -1,16 +1,22 @@
-"""The secrets in what a run's tools return. Later steps get them, and nobody else."""
+"""The secrets in a run's spec, and in what its tools return. Later steps get them, and nobody else."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from dcc_nodes import masking
+from dcc_nodes.workflow import expressions
 
 MIN_CHARS = 6  # Or a `token_count` of 1 would spoil every output that has a 1 in it.
 MAX_FOLLOWED = 100  # Of the secrets that a run's tools have returned, the latest.
+
+_ON_SCREEN = ("value", "options", "images")
+_QUOTED = re.compile(r"""[bfru]{0,2}(['"]+)(.*)\1""", re.DOTALL)
+_CODE = re.compile(r"[a-z_.]+([(\[].*)?")
 
 
 def returned(output: Any) -> tuple[str, ...]:
@@ -21,6 +27,24 @@ def returned(output: Any) -> tuple[str, ...]:
     with suppress(RecursionError):
         return tuple(each for each in masking.secrets_in(output) if len(each) >= MIN_CHARS)
     return ()
+
+
+def written_in(values: Any, source: str) -> tuple[bool, tuple[str, ...]]:
+    """Whether a spec's values or comments hold a secret, and those to look for elsewhere. A template only names one."""
+    texts = re.findall(r"#.*", source)
+    expressions.map_text(values, texts.append)
+    named = [each for each in masking.secrets_in(values) if "{{" not in each]
+    in_text = [each for text in texts for each in masking.secrets_written(text) if "{{" not in each]
+    # In `token = result` the word is code, and masking it everywhere would spoil the outputs.
+    bare = [quoted[2] if (quoted := _QUOTED.fullmatch(each)) else each for each in in_text if not _CODE.fullmatch(each)]
+    return bool(named or in_text), tuple(each for each in named + bare if len(each) >= MIN_CHARS)[:MAX_FOLLOWED]
+
+
+def without_screen(output: Any) -> Any:
+    """UI control's output, without its fields' values and its pictures."""
+    if isinstance(output, dict):
+        return {key: masking.MASK if key in _ON_SCREEN else without_screen(item) for key, item in output.items()}
+    return list(map(without_screen, output)) if isinstance(output, list) else output
 
 
 def hidden(output: Any, known: tuple[str, ...]) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shutil
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
@@ -17,10 +16,11 @@ from msgspec import Struct
 from dcc_bus.errors import BusError
 from dcc_nodes import masking
 from dcc_nodes.gateway.access.grants import OWNER, Grant
+from dcc_nodes.gateway.memory_only import MemoryOnly
 from dcc_nodes.gateway.record import Origin, Record
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
-from dcc_nodes.workflow.hiding import hidden
+from dcc_nodes.workflow.hiding import hidden, without_screen
 
 KEEP_RUNS_SECS = 7 * 86400
 MAX_ENDED_RUNS = 1000
@@ -33,7 +33,7 @@ GLOBAL_KEYS, DELIVERIES, FIRES = "keys", "deliveries", "fires"
 class RunRecord(Struct, kw_only=True):
     id: str
     name: str
-    source: str | Json
+    source: str | Json  # Empty once a run whose spec holds a secret has ended.
     file: str
     spec_hash: str
     inputs: Json
@@ -51,6 +51,7 @@ class RunRecord(Struct, kw_only=True):
     resumes: int = 0
     forced: dict[str, int] = {}  # Steps to do again, each with the resume that asked for it.
     secrets_erased: bool = False
+    spec_holds_secret: bool = False
 
     @property
     def grant(self) -> Grant:
@@ -96,6 +97,16 @@ class Entry(Struct, omit_defaults=True):
     items_digest: bytes = b""  # Of a foreach, whose turns are known by their numbers alone.
     holder: tuple[str, str] | None = None  # Under an idempotency key: the run and step that have taken it.
     erased: bool = False  # Its output has lost a secret.
+    is_screen: bool = False  # Its output is UI control's.
+    secrets: tuple[str, ...] = ()  # Another run's, which its output may hold.
+
+    def shown(self, secrets: tuple[str, ...]) -> Any:
+        return hidden(without_screen(self.output) if self.is_screen else self.output, secrets)
+
+    def without_secrets(self, secrets: tuple[str, ...]) -> Entry:
+        output, error = self.shown(secrets), hidden(self.error, secrets)
+        erased = self.erased or _encode(output) != _encode(self.output)
+        return msgspec.structs.replace(self, output=output, error=error, erased=erased, secrets=())
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -106,6 +117,7 @@ _decode_run = msgspec.msgpack.Decoder(RunRecord).decode
 class Journal:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._memory = MemoryOnly()  # Specs by their hashes, and what global keys share.
         store.pragma("secure_delete = ON")  # Or the free pages would keep a run's secret inputs.
 
     def folder(self, run_id: str) -> Path:
@@ -120,19 +132,26 @@ class Journal:
     def latest(self, count: int) -> list[RunRecord]:
         return self._runs("ORDER BY coalesce(completed_at, 1e18) DESC LIMIT ?", count)
 
-    def save(self, run: RunRecord, secrets: tuple[str, ...] = ()) -> Awaitable[int]:
-        """Secrets are kept only while the next daemon would need them to carry on by itself."""
+    def save(self, run: RunRecord, secrets: tuple[str, ...] | None = None) -> Awaitable[int]:
+        """Secrets are kept only while the next daemon would need them to carry on. Give them to have them erased."""
         statement = """INSERT INTO workflow_runs VALUES (?1, ?2, ?3)
             ON CONFLICT (id) DO UPDATE SET completed_at = ?2, record = ?3"""
         if run.completed_at is not None and (masked := masked_inputs(run.inputs)) != run.inputs:
             run = msgspec.structs.replace(run, inputs=masked, secrets_erased=True)
+        if run.completed_at is not None and run.spec_holds_secret:
+            self._memory.put(run.spec_hash, _encode(run.source))
+            run = msgspec.structs.replace(run, source="")
         row = run.id, run.completed_at, _encode(run)
 
         def save_and_erase(writer: sqlite3.Connection) -> int:
-            _erase(writer, run, secrets)
+            _erase(writer, run, secrets or ())
             return writer.execute(statement, row).rowcount
 
-        return self._store.transact(save_and_erase) if secrets else self._store.write(statement, row)
+        return self._store.write(statement, row) if secrets is None else self._store.transact(save_and_erase)
+
+    def source(self, run: RunRecord) -> str | Json | None:
+        kept = self._memory.get(run.spec_hash)
+        return run.source or (None if kept is None else msgspec.msgpack.decode(kept))
 
     async def drop_old_copies(self) -> None:
         """The write-ahead log has each version of a row."""
@@ -141,7 +160,16 @@ class Journal:
 
     def entry(self, scope: str, name: str) -> Entry | None:
         query = "SELECT entry FROM workflow_entries WHERE scope = ? AND name = ? AND coalesce(expires_at > ?, 1)"
-        return next((_decode_entry(row[0]) for row in self._store.select(query, scope, name, time.time())), None)
+        for (stored,) in self._store.select(query, scope, name, time.time()):
+            return _decode_entry(self._memory.get(name.encode() + stored) or stored if scope == GLOBAL_KEYS else stored)
+        return None
+
+    def share(self, name: str, entry: Entry, secrets: tuple[str, ...], keep_secs: float) -> Awaitable[int]:
+        """Under a global key, which outlasts the run. So only memory has an output that holds a secret."""
+        safe = entry.without_secrets(secrets)
+        if safe.erased:
+            self._memory.put(name.encode() + _encode(safe), _encode(msgspec.structs.replace(entry, secrets=secrets)))
+        return self.note(GLOBAL_KEYS, name, safe, keep_secs)
 
     def note(self, scope: str, name: str, entry: Entry, keep_secs: float = 0) -> Awaitable[int]:
         return self.note_all(scope, {name: entry}, time.time() + keep_secs if keep_secs else None)
@@ -155,7 +183,6 @@ class Journal:
         old = """SELECT id FROM workflow_runs WHERE completed_at < ? OR completed_at <= (SELECT completed_at
             FROM workflow_runs WHERE completed_at > 0 ORDER BY completed_at DESC LIMIT 1 OFFSET ?)"""
         for (run_id,) in self._store.select(old, time.time() - KEEP_RUNS_SECS, MAX_ENDED_RUNS):
-            await asyncio.to_thread(shutil.rmtree, self.folder(run_id), ignore_errors=True)
             await self._store.write("DELETE FROM workflow_runs WHERE id = ?", (run_id,))  # A trigger takes its entries.
         surplus = """DELETE FROM workflow_entries WHERE scope = ?1 AND (expires_at < ?2 OR rowid <=
             (SELECT rowid FROM workflow_entries WHERE scope = ?1 ORDER BY rowid DESC LIMIT 1 OFFSET ?3))"""
@@ -172,9 +199,7 @@ def _erase(writer: sqlite3.Connection, run: RunRecord, secrets: tuple[str, ...])
     """From the entries of a run that has ended, and from the results that the gateway keeps for its request ids."""
     for (row,) in writer.execute("SELECT rowid FROM workflow_entries WHERE scope = ?", (run.id,)).fetchall():
         (stored,) = writer.execute("SELECT entry FROM workflow_entries WHERE rowid = ?", (row,)).fetchone()
-        entry = _decode_entry(stored)
-        output, entry.error = hidden(entry.output, secrets), hidden(entry.error, secrets)
-        entry.output, entry.erased = output, entry.erased or _encode(output) != _encode(entry.output)
+        entry = _decode_entry(stored).without_secrets(secrets)
         writer.execute("UPDATE workflow_entries SET entry = ? WHERE rowid = ?", (_encode(entry), row))
     key = Record("", run.origin, 0, [], request_id=run.id).key
     writer.execute("UPDATE calls SET result = NULL, result_bytes = 0 WHERE key > ?1 || '/' AND key < ?1 || '0'", (key,))

@@ -58,7 +58,9 @@ class Run:
         spec: WorkflowSpec,
     ) -> None:
         self.gateway, self.journal, self.key_locks, self.record, self.spec = gateway, journal, key_locks, record, spec
-        self.secrets = self._given_secrets = masking.secrets_in(record.inputs)
+        self.secrets = self._given_secrets = hiding.longest_first(*masking.secrets_in(record.inputs), *spec.secrets)
+        self._has_read_screen = False
+        record.spec_holds_secret = spec.holds_secret
         self._returned_secrets: deque[str] = deque(maxlen=hiding.MAX_FOLLOWED)
         self._erased: list[str] = []  # The steps whose outputs lost a secret when the run last ended.
         self.gates: dict[str, Gate] = {}
@@ -84,7 +86,7 @@ class Run:
         ended = msgspec.structs.replace(record, status=status, error=self._error, completed_at=time.time())
         self._is_ending = True
         await patiently(lambda: self._save_ended(ended))
-        if self.secrets:
+        if self._has_secrets:
             await self.journal.drop_old_copies()
         self.record, self.has_ended = ended, True
         self._changed()
@@ -165,9 +167,13 @@ class Run:
             raise BusError("invalid-params", f"It needs a secret that was erased when the run ended. {cure}")
         return value
 
+    @property
+    def _has_secrets(self) -> bool:
+        return bool(self.secrets) or self.spec.holds_secret or self._has_read_screen
+
     def _save_ended(self, record: RunRecord) -> Awaitable[int]:
         self.gateway.dispatcher.save_outcomes()  # Or the last step's result would be written after the erasing.
-        return self.journal.save(record, self.secrets)
+        return self.journal.save(record, self.secrets if self._has_secrets else None)
 
     def _changed(self) -> None:
         self._change.set()
@@ -231,7 +237,8 @@ class Run:
             self._unwritten[place] = entry
         if entry.erased:
             self._erased.append(place)
-        if found := hiding.returned(entry.output):
+        self._has_read_screen |= entry.is_screen
+        if found := (*hiding.returned(entry.output), *entry.secrets):
             self._returned_secrets += (each for each in reversed(found) if each not in self.secrets)
             self.secrets = hiding.longest_first(*self._given_secrets, *self._returned_secrets)
         if entry.file_refs is None and self.spec.reads(step, "file_refs"):

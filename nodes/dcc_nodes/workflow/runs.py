@@ -18,10 +18,9 @@ from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.record import Origin
 from dcc_nodes.gateway.requests import Caller, Json
-from dcc_nodes.gateway.workflows import RUN_PREFIX
+from dcc_nodes.gateway.workflows import RUN_PREFIX, ResumeRequest
 from dcc_nodes.timestamps import timestamp
 from dcc_nodes.workflow import expressions
-from dcc_nodes.workflow.hiding import hidden
 from dcc_nodes.workflow.journal import Journal, RunRecord, masked_inputs
 from dcc_nodes.workflow.reading import SpecError
 from dcc_nodes.workflow.run import Run
@@ -103,7 +102,9 @@ class Runs:
             if has_ended(run.record.grant) and run.record.completed_at is None:
                 self._spawn(cancel(run))
 
-    async def resume(self, run_id: str, force: list[str], inputs: Json, caller: Caller, home: Instance | None) -> bool:
+    async def resume(self, request: ResumeRequest, caller: Caller, home: Instance | None) -> bool:
+        run_id, force, inputs = request.workflow_id, request.force_steps, request.inputs
+
         async def once() -> bool:
             async with self._one_at_a_time:
                 record, run = self.find(run_id, caller)
@@ -112,7 +113,8 @@ class Runs:
                 if run is not None or (record.status == "completed" and not force):
                     return False
                 self._gateway.policy.check_valid(record.grant)
-                spec = WorkflowSpec(record.source, record.file)
+                spec = _same_spec(record, self.journal.source(record), request.spec)
+                record.source = spec.source
                 again = _to_do_again(spec, force)
                 if inputs or record.secrets_erased:
                     record.inputs = _with_secrets(record, spec, inputs)
@@ -144,8 +146,8 @@ class Runs:
         status = self.summary(record) | {"steps": dict(record.steps), "approvals": run.approvals() if run else []}
         if include_outputs:  # A step inside a loop has no entry under its bare id.
             entries = {name: run.entry(name) if run else self.journal.entry(record.id, name) for name in record.steps}
-            done = {name: entry.output for name, entry in entries.items() if entry and entry.done}
-            status["outputs"] = {name: hidden(output, run.secrets if run else ()) for name, output in done.items()}
+            done = {name: entry for name, entry in entries.items() if entry and entry.done}
+            status["outputs"] = {name: entry.shown(run.secrets if run else ()) for name, entry in done.items()}
             status["file_refs"] = {name: each.file_refs for name, each in entries.items() if each and each.file_refs}
         return status
 
@@ -225,6 +227,17 @@ def _checked(spec: WorkflowSpec, inputs: Json) -> Json:
     if len(arguments.pack(inputs)) > MAX_INPUT_BYTES:
         raise BusError("too-large", f"A run's inputs have at most {MAX_INPUT_BYTES >> 20} MiB. Pass a file's path.")
     return spec.checked_inputs(inputs)
+
+
+def _same_spec(record: RunRecord, kept: str | Json | None, given: str | Json | None) -> WorkflowSpec:
+    source = given or kept
+    if source is None:
+        cure = "Give it again, as `spec` or with --spec."
+        raise BusError("invalid-params", f"Its spec holds a secret, and so was erased when it ended. {cure}")
+    spec = WorkflowSpec(source, record.file)
+    if given and spec.hash != record.spec_hash:
+        raise BusError("invalid-params", "That spec differs from the one that it began with. Run it anew.")
+    return spec
 
 
 def _with_secrets(record: RunRecord, spec: WorkflowSpec, given: Json) -> Json:

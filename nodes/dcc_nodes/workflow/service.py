@@ -62,7 +62,7 @@ class Service:
             origin = record.origin
             inner = replace(caller, via="workflow", request_id=None, job_after_secs=None, stated_target=None)
             inner.agent_id, inner.session_id = origin.agent_id, origin.session_id
-            return await run_chain(self._gateway.calls, host, arguments, inner)
+            return await run_chain(self._gateway.calls, host, arguments, inner, record.steps[0])
         if tool == "workflows_lookup":
             return await self._library.lookup([host], **arguments)
         given = dict(arguments)
@@ -180,7 +180,7 @@ class Service:
         differs = request.expected_spec_hash not in (None, record.spec_hash)
         if differs and request.strict:
             raise BusError("invalid-params", f"The run's spec has the hash {record.spec_hash}, not the one expected.")
-        resumed = await self.runs.resume(record.id, request.force_steps, request.inputs, caller, home)
+        resumed = await self.runs.resume(request, caller, home)
         return {"resumed": resumed} | ({"warning": "It runs the spec that it began with."} if differs else {})
 
     async def _follow(self, run_id: str, seconds: float, call: Call, caller: Caller) -> None:

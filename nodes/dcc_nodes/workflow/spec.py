@@ -15,7 +15,7 @@ import msgspec
 from dcc_nodes.gateway.calls import arguments
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.limits import MAX_TIMEOUT_SECS
-from dcc_nodes.workflow import expressions
+from dcc_nodes.workflow import expressions, hiding
 from dcc_nodes.workflow.reading import SpecError, blaming, document, number, only_keys, required, texts
 from dcc_skills.document import Node
 from dcc_skills.fields import Fields, items_of, noting
@@ -36,6 +36,7 @@ _KEYS = {
     "branch": ("on", "then", "else"),
     "approve": ("prompt", "timeout_secs"),
 }
+_EXAMPLES = ("default", "const", "enum", "examples")  # Where an input's schema has values.
 _FAILURES = ("timeout", "transient", "error")
 
 
@@ -131,6 +132,9 @@ class WorkflowSpec:
         self._lines: dict[str, int | None] = {}
         with noting(self.problems):
             self._read(root)
+        rest = {key: value for key, value in root.value.items() if key != "inputs"} if self.steps else {}
+        examples = {name: [rule.get(key) for key in _EXAMPLES] for name, rule in self.inputs.items()}
+        self.holds_secret, self.secrets = hiding.written_in([rest, examples], source if isinstance(source, str) else "")
 
     @classmethod
     def from_yaml_str(cls, text: str) -> WorkflowSpec:

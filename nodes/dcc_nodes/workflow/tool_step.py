@@ -70,7 +70,7 @@ class ToolStep:
             is_forced = run.forced_at(self._step, self._place) > written_at  # Once for each key, not for each turn.
             if shared.done and not is_forced:
                 entry.done, entry.output, entry.instance_id = True, shared.output, shared.instance_id
-                entry.erased = shared.erased
+                entry.erased, entry.is_screen, entry.secrets = shared.erased, shared.is_screen, shared.secrets
                 return
             if shared.holder not in (None, me) and not is_forced:
                 other = run.journal.entry(*shared.holder)
@@ -80,7 +80,12 @@ class ToolStep:
             await patiently(lambda: run.journal.note(scope, name, Entry(record.resumes, holder=me)))
             await self._with_retries()
             shared = Entry(record.resumes, done=True, output=entry.output, instance_id=entry.instance_id, holder=me)
-            await patiently(lambda: run.journal.note(scope, name, shared, policy.idempotency_ttl_secs))
+            shared.is_screen, keep_secs = entry.is_screen, policy.idempotency_ttl_secs
+            if scope == GLOBAL_KEYS:
+                await run.note(self._place, entry)  # The next daemon could not get its secrets from the key.
+                await patiently(lambda: run.journal.share(name, shared, run.secrets, keep_secs))
+            else:
+                await patiently(lambda: run.journal.note(scope, name, shared, keep_secs))
 
     async def _with_retries(self) -> None:
         entry, retry = self._entry, self._step.policy.retry
@@ -112,6 +117,7 @@ class ToolStep:
         else:
             entry.done, entry.output, entry.error, entry.in_doubt = True, output, None, False
             entry.instance_id = response["_meta"]["dcc"]["instance_id"]
+            entry.is_screen = bool((made := self._earlier()) and made.steps[0].is_ui_control)
 
     async def _forgotten_but_harmless(self, since: float) -> bool:
         """The gateway keeps an id for a day. Past that, its silence no longer proves that the tool never started."""

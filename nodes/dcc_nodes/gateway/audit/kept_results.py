@@ -18,10 +18,9 @@ Picture = tuple[str, bytes]  # With its media type.
 _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 
 
-def keep(step: Step, result: Json, size: int, argument_bytes: int) -> tuple[str, list[Picture]] | None:
+def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | None:
     """`size` is that of the host's reply, or 0 if it is unknown."""
-    # A result may repeat an argument, with nothing to mark it as the secret that it was.
-    if masking.MASK in step.arguments or step.is_ui_control:
+    if masking.MASK in step.arguments or step.beyond_excerpt == "secret" or step.is_ui_control:
         return None
     output, changes = result.get("output"), None
     pictures: list[Picture] = []
@@ -33,7 +32,7 @@ def keep(step: Step, result: Json, size: int, argument_bytes: int) -> tuple[str,
         if isinstance(output.get("content"), list):
             output = output | {"content": _without_data(output["content"], pictures)}
     parts = {"output": output, "stdout": result.get("stdout"), "changes": changes}
-    if argument_bytes > masking.MAX_SEARCHED_BYTES:
+    if step.beyond_excerpt == "unsearched":
         parts |= {"output": "Not kept, because the arguments were too long to search for secrets.", "stdout": None}
     if size and size - sum(len(data) for _, data in pictures) <= limits.MAX_WHOLE_RESULT_BYTES:
         with suppress(TypeError, RecursionError):

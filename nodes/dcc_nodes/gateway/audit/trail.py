@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes import limits, masking
+from dcc_nodes import limits
 from dcc_nodes.gateway.audit import blocks, kept_results
 from dcc_nodes.gateway.audit.filters import Filters, Page
 from dcc_nodes.gateway.audit.rows import WRITTEN, page, shown
-from dcc_nodes.gateway.record import Record
+from dcc_nodes.gateway.record import Record, storable_message
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.gateway.store import Store, Value
 from dcc_nodes.host.results import failed
@@ -174,7 +174,7 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
     if finished.result is not None:
         results, finished.result = record.step_results(finished.result), None
         for place, (step, result) in enumerate(zip(record.steps, results, strict=False), len(rows)):
-            if result and (outcome := kept_results.keep(step, result, finished.result_bytes, finished.argument_bytes)):
+            if result and (outcome := kept_results.keep(step, result, finished.result_bytes)):
                 kept[place] = outcome
                 received = max(received - sum(len(data) for _, data in outcome[1]), len(outcome[0]))
     who = at, record.id, record.request_id, origin.via, origin.principal, origin.agent_id, origin.session_id
@@ -223,13 +223,18 @@ def _verdict(record: Record, result: Json | None, position: int) -> Verdict:
     error = record.error or (step.refusal if position < len(results) else None)
     if error is not None:
         started = _STARTED.get(error["started"], "unknown")
-        return "failure", error["kind"], masking.message(error["message"], step.arguments), started
+        return (
+            "failure",
+            error["kind"],
+            storable_message(error["message"], record.steps if record.error else [step]),
+            started,
+        )
     assert result is not None
     if position >= len(results):
         return "failure", "skipped", "", "no"
     output = results[position].get("output")
     if failed(output):
-        return "failure", "tool-error", masking.message(str(output.get("message")), step.arguments), "yes"  # type: ignore[union-attr]
+        return "failure", "tool-error", storable_message(str(output.get("message")), [step]), "yes"  # type: ignore[union-attr]
     return ("failure", "rolled-back", "", "yes") if _rolled_back(result) else _SUCCESS
 
 

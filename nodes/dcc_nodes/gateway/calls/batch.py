@@ -10,7 +10,7 @@ from dcc_bus.errors import BusError
 from dcc_nodes.gateway.calls import planning
 from dcc_nodes.gateway.calls.jobs import job_handle
 from dcc_nodes.gateway.calls.own_tools import GATEWAY_TOOLS, UNDO
-from dcc_nodes.gateway.calls.path import Calls, excerpt_of, timeout_for
+from dcc_nodes.gateway.calls.path import Calls, note_arguments, timeout_for
 from dcc_nodes.gateway.calls.planning import Plan
 from dcc_nodes.gateway.calls.queue import Call
 from dcc_nodes.gateway.hosts.instance import Instance
@@ -78,7 +78,8 @@ async def _plan_together(
                 message = f"Nothing ran. Call {index}: {error.message}"
                 raise BusError(error.kind, message, **error.details, index=index) from None
             step = record.steps[index]
-            step.refusal, step.arguments = error.to_dict(), excerpt_of(item, step, caller.secrets)
+            step.refusal = error.to_dict()
+            note_arguments(item, step, caller.secrets)
             if request.stop_on_error:
                 break
             continue

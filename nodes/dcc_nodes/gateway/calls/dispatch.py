@@ -19,7 +19,7 @@ from dcc_nodes.gateway.audit.trail import Audit
 from dcc_nodes.gateway.calls.questions import Asked, Question
 from dcc_nodes.gateway.calls.queue import Call
 from dcc_nodes.gateway.hosts.instance import Instance
-from dcc_nodes.gateway.record import Origin, Record, Step
+from dcc_nodes.gateway.record import Origin, Record, Step, storable_message
 from dcc_nodes.gateway.requests import Caller, Json
 from dcc_nodes.gateway.store import Store
 from dcc_nodes.host.results import failed
@@ -299,6 +299,8 @@ class Dispatcher:
     ) -> None:
         record = call.record
         call.host.queue.remove(call)
+        if call.size > masking.MAX_SEARCHED_BYTES:
+            call.unsearched = call.params
         call.result, call.params = result, None
         record.completed_at = time.time()
         if error is not None:
@@ -307,6 +309,8 @@ class Dispatcher:
             record.tool_failed = (
                 record.batch_failed(result) if record.method == "batch" else failed(result.get("output"))
             )
+        if call.unsearched and (error is not None or record.tool_failed):
+            call.search_arguments()
         if call.timer is not None:
             call.timer.cancel()
         if call.question is not None:
@@ -358,6 +362,8 @@ class Dispatcher:
             for call, _ in ended:
                 self._forget(call)
 
+        for call, _ in ended:
+            call.search_arguments()
         if ended:
             self._store.save_all([(call.record, body) for call, body in ended]).add_done_callback(saved)
 
@@ -407,7 +413,7 @@ class Dispatcher:
 
 def _note_answer(record: Record, asked: Asked, given: Json) -> None:
     """The values are left out: a user may type anything into a form."""
-    question = masking.message(asked.message, record.steps[0].arguments)
+    question = storable_message(asked.message, record.steps)
     answer = {"question": question, "action": given["action"], "fields": list(given.get("content") or ())[:20]}
     record.answers = [*(record.answers or ()), answer][-limits.MAX_KEPT_ANSWERS :]
 

@@ -99,7 +99,7 @@ class Calls:
             named = self.holder_of_id(msgspec.structs.replace(record, request_id=plan.params["own_call"]))
             plan.params["own_call"] = named.id if named else plan.params["own_call"]
         if caller.secrets:
-            plan.step.arguments, plan.step.intact = excerpt_of(request, plan.step, caller.secrets), False
+            note_arguments(request, plan.step, caller.secrets)
         return host, plan
 
     async def carry(
@@ -164,7 +164,8 @@ class Calls:
         fields = request if isinstance(request, dict) else msgspec.structs.asdict(request)
         given = {name: value for name, value in fields.items() if value and name != "meta"}
         record = self.new_record(getattr(request, "meta", None) or NO_META, caller, [])
-        record.steps, record.lane, record.job = [Step(tool.name, tool.skill, masking.excerpt(given))], "edit", None
+        record.steps, record.lane, record.job = [Step(tool.name, tool.skill)], "edit", None
+        record.steps[0].arguments = masking.excerpt(masking.without_steps(given))
         record.fingerprint = _fingerprint([], caller, [tool.name, given])
         turn = self._turns.setdefault(record.key if record.request_id else record.id, asyncio.Lock())
 
@@ -177,6 +178,7 @@ class Calls:
                             self._policy.check_own_tool(tool, caller.grant)
                         result = await work(record)
                 except BusError as error:
+                    record.steps[0].search(given)
                     record.fail(error)
                     self._audit.note(record)
                     raise record.failure() from None
@@ -186,7 +188,7 @@ class Calls:
                 result["request_id"], record.completed_at = record.request_id or record.id, time.time()
                 self._audit.note(record, {})
                 if record.request_id is not None:
-                    await self._store.save_all([(record, msgspec.msgpack.encode({"result": result}))])
+                    await self._store.save_all([(record, msgspec.msgpack.encode({"result": result}))], are_masked=True)
                 return result
 
         return await asyncio.shield(once())  # A caller that leaves must not cut it in half.
@@ -213,7 +215,7 @@ class Calls:
 
     def _refuse(self, record: Record, requests: list[CallRequest], error: BusError, caller: Caller) -> BusError:
         for step, request in zip(record.steps, requests, strict=True):
-            step.arguments = excerpt_of(request, step, caller.secrets)
+            note_arguments(request, step, caller.secrets)
         record.fail(error)
         self._audit.note(record)
         return record.failure()
@@ -259,11 +261,17 @@ class Calls:
         return record.response(result)
 
 
-def excerpt_of(request: CallRequest, step: Step, secrets: tuple[str, ...]) -> str:
+def note_arguments(request: CallRequest, step: Step, secrets: tuple[str, ...]) -> None:
+    """For a call that is refused, or whose caller knows of secrets that no name gives away."""
     given = (request.params if request.arguments is None else request.arguments) or {}
-    given = masking.without(given, secrets) if secrets else given
+    if secrets and (masked := masking.without(given, secrets)) != given:
+        given, step.beyond_excerpt = masked, "secret"
+    else:
+        step.search(given)
     is_ui_control = step.is_ui_control if step.skill else masking.is_ui_control(request.tool_slug)
-    return masking.excerpt(masking.without_input(given) if is_ui_control else given)
+    if step.skill == "workflow" and isinstance(given, dict):
+        given = masking.without_steps(given)
+    step.arguments, step.intact = masking.excerpt(masking.without_input(given) if is_ui_control else given), False
 
 
 def timeout_for(tool: Tool) -> float:

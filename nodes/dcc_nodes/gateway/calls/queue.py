@@ -38,12 +38,21 @@ class Call(Struct, eq=False):
     stop: BusError | None = None  # Why it has been cancelled.
     interrupted: bool = False  # Whether that reaches a tool that has started.
     result: Json | None = None
+    unsearched: Json | None = None  # The params of a large call that has ended.
     timer: asyncio.TimerHandle | None = None
     waiters: list[asyncio.Future[None]] = []
     watchers: list[Callable[[Record], None]] = []
 
     def __post_init__(self) -> None:
         self.keep = self.record.lane != "read"
+
+    def search_arguments(self) -> None:
+        """Those of a large call, which were sent unsearched. It costs too much for a result that nobody stores."""
+        params, self.unsearched = self.unsearched, None
+        steps = (step for step in self.record.steps if not step.refusal)
+        for step, sent in zip(steps, params.get("calls", [params]) if params else (), strict=False):
+            if step.beyond_excerpt == "unsearched":
+                step.search(sent["arguments"])
 
     @property
     def done(self) -> bool:

@@ -48,6 +48,7 @@ tools:
         workflow_id: *text
         force_steps: {type: array, items: *text, description: Steps to repeat though they finished or may have.}
         inputs: {type: object, description: "The secret inputs, which are not kept once a run has stopped."}
+        spec: {type: [string, object], description: "The same spec again, if it holds a secret."}
         expected_spec_hash: *text
         strict: {type: boolean}
         wait_secs: *wait
