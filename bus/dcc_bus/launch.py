@@ -35,7 +35,13 @@ if sys.platform == "win32":
     import ctypes
     import msvcrt
 
-    from dcc_bus.windows_jobs import start_detached as start_detached
+    def start_detached(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Also out of its starter's job object, whose members may be ended with it, as those of an SSH login are."""
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            return subprocess.Popen(command, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **options)
+        except PermissionError:  # The job lets nobody out, and that is its owner's to decide.
+            return subprocess.Popen(command, creationflags=flags, **options)
 
     def _lock(descriptor: int, shared: bool) -> None:
         """`msvcrt.locking` cannot share, so two who only look would each take the other for a daemon."""

@@ -65,23 +65,21 @@ def test_what_a_finished_program_left_running_stays(tmp_path):
     assert survivors(processes_in(tmp_path)) == 1
 
 
-@pytest.mark.parametrize("jobs", [["strict"], ["lenient"], ["strict", "lenient"]], ids="-around-".join)
-def test_a_detached_process_outlives_the_jobs_of_its_starter(tmp_path, jobs):
+@pytest.mark.parametrize("may_leave", [True, False])
+def test_a_detached_process_leaves_its_starters_job_if_that_allows_it(tmp_path, may_leave):
     import win32job
 
-    handles = [win32job.CreateJobObject(None, "") for _ in jobs]
+    job = win32job.CreateJobObject(None, "")
+    limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
+    leave = win32job.JOB_OBJECT_LIMIT_BREAKAWAY_OK if may_leave else 0
+    limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | leave
+    win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
     with subprocess.Popen([sys.executable, "-c", STARTER], cwd=tmp_path, stdin=subprocess.PIPE) as starter:
-        for job, kind in zip(handles, jobs, strict=True):
-            limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
-            leave = win32job.JOB_OBJECT_LIMIT_BREAKAWAY_OK if kind == "lenient" else 0
-            limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | leave
-            win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
-            win32job.AssignProcessToJobObject(job, int(starter._handle))
+        win32job.AssignProcessToJobObject(job, int(starter._handle))
         starter.stdin.write(b"\n")
         starter.stdin.close()
         daemon = processes_in(tmp_path)
-        for job in handles:
-            job.Close()
+        job.Close()
         starter.wait(10)
-    assert survivors(daemon) == 1
+    assert survivors(daemon) == may_leave
     assert (tmp_path / "log").read_text().strip() == "heard '\\xe9'"

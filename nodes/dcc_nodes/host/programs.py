@@ -59,7 +59,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")"""
 _running: set[subprocess.Popen[bytes]] = set()
 
 if sys.platform == "win32":
-    from dcc_bus import windows_jobs
+    from dcc_nodes.host import windows_jobs
 
     _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | windows_jobs.CREATE_SUSPENDED}
     _tethered = windows_jobs.tethered
