@@ -29,6 +29,21 @@ def test_a_scripts_result_says_what_it_did(blender):
         assert blender.call(PYTHON, code=f"objects = bpy.data.objects; {code}")["changes"] == changes, code
 
 
+@pytest.mark.parametrize(
+    ("code", "changed"),
+    [
+        ("bpy.data.texts['Notes'].write('a')", {"texts": ["Notes"]}),
+        ("bpy.data.images['Paint'].pixels[0] = 1", {"images": ["Paint"]}),
+        ("bpy.context.scene.frame_set(7)", {"scenes": ["Scene"]}),
+        ("bpy.data.objects['Cube'].location.x = 1", {"objects": ["Cube"]}),
+    ],
+)
+def test_a_scripts_result_has_edits_that_the_dependency_graph_passes_over(blender, code, changed):
+    blender.by_hand("bpy.data.texts.new('Notes'); bpy.data.images.new('Paint', 4, 4)")
+    blender.by_hand("objects['Cube'].hide_viewport = True", step="By hand")
+    assert blender.call(PYTHON, code=code)["changes"] == {"changed": changed}
+
+
 def test_a_scripts_add_is_told_without_waiting_for_the_scene_to_be_evaluated(blender):
     """An evaluation is what would bring the child along, and into the list."""
     blender.by_hand("objects['Light'].parent = objects['Cube']")

@@ -139,4 +139,8 @@ def _unreported(listing: list[Blocks]) -> list[tuple[Any, ...]]:
     facts: list[tuple[Any, ...]] = [(id(block), key, value) for block, key, value in properties]
     facts += [(id(obj), obj.hide_render, obj.hide_viewport) for _, obj in listing[_OBJECTS]]
     facts += [(id(each), each.hide_render, each.hide_viewport, len(each.objects)) for _, each in listing[_COLLECTIONS]]
+    facts += [(id(obj), obj.matrix_basis.copy().freeze()) for _, obj in listing[_OBJECTS] if obj.hide_viewport]
+    facts += [(id(text), text.as_string()) for text in bpy.data.texts.values()]
+    facts += [(id(scene), scene.frame_current) for scene in bpy.data.scenes.values()]
+    facts += [(id(image),) for image in blender_watch.painted()]
     return facts
