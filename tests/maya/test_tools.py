@@ -204,16 +204,48 @@ def test_a_later_maya_resumes_the_working_set(shared, maya, tmp_path):
         assert (maya.refusal("project_save", overwrite=True), file.read_text()) == ("invalid_project", damage)
 
 
-def test_a_files_script_nodes_run_only_while_scripts_are_on(maya, tmp_path):
+def ran_script_nodes(host):
+    return host.by_hand("vars(state.session).pop('ran_script_nodes')")
+
+
+def test_a_files_script_nodes_run_only_when_asked_and_its_range_is_kept(maya, tmp_path):
+    path, empty = str(tmp_path / "rig.ma"), tmp_path / "prop.ma"
+    empty.write_text("[]")
+    maya.by_hand("cmds.playbackOptions(minTime=-5, maxTime=48.5); cmds.createNode('script', name='onOpen')")
+    maya.ok("save_scene", path=path)
+    assert "did not run: onOpen." in maya.ok("open_scene", path=path)["warning"]
+    assert (ran_script_nodes(maya), maya.scene()["range"]) == (False, [-5, 48.5])
+    assert "warning" not in maya.ok("open_scene", path=path, run_script_nodes=True)  # Nor is anything unsaved.
+    assert ran_script_nodes(maya) is True
+    for wanted in ({}, {"run_script_nodes": True}):
+        assert "warning" not in maya.ok("import_file", path=str(empty), **wanted)
+        assert ran_script_nodes(maya) is bool(wanted)
+
+
+def test_the_artist_and_a_script_switch_can_each_forbid_script_nodes(maya, tmp_path):
     path = str(tmp_path / "rig.ma")
     maya.ok("save_scene", path=path)
     guarded = maya.stack.start_mayapy(DCC_MCP_MAYA_DISABLE_EXECUTE_MEL="1", DCC_MCP_MAYA_PORT="0")
+    maya.by_hand("cmds.optionVar(intValue=('fileExecuteSN', 0))")
     try:
         for host in (maya, guarded):
-            assert ("warning" in host.ok("open_scene", path=path, discard_unsaved=True)) == (host is guarded)
-            assert host.by_hand("vars(state.session).pop('ran_script_nodes')") == (host is maya)
-        batch = {"calls": [{"tool_slug": guarded.slug("import_file"), "arguments": {"path": path}}] * 2}
-        assert maya.stack.post("/v1/call_batch", batch)[0] == 200
-        assert guarded.by_hand("state.session.ran_script_nodes") is False
+            for tool in ("open_scene", "import_file"):
+                assert host.refusal(tool, path=path, run_script_nodes=True) == "scripts_disabled"
     finally:
+        maya.by_hand("cmds.optionVar(remove='fileExecuteSN')")
         guarded.process.terminate()
+
+
+@pytest.mark.parametrize("write", ["cmds.file(path, exportAll=True, options='')", "cmds.file(save=True)"])
+def test_a_packs_file_command_is_stopped_before_it_replaces_a_file(maya, tmp_path, write):
+    path = str(tmp_path / "rig.ma")
+    maya.ok("save_scene", path=path)
+    code = f"""
+import contextlib
+from dcc_nodes.host import file_guard, maya_guard
+path, guard = {path!r}, file_guard.FileGuard()
+with contextlib.suppress(PermissionError), maya_guard.guarding(False), file_guard.guarding(guard):
+    {write}
+result = guard.refused
+"""
+    assert maya.ok("execute_python", code=code)["result"] == path

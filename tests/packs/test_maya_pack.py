@@ -1,11 +1,12 @@
-"""The published Maya pack, on Python 3.7 where there is one. A mock stands in for `maya`, so no effect is checked."""
+"""The published Maya pack, on Python 3.7 where there is one. A mock or the double stands in for `maya`."""
 
+import json
 import os
 import sys
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, wait_for
 from remote.support import Guest
 
 SHA256 = "781b2165531b733d5ed3a18b800e8bd959479813106e42beab208a0e29576d22"
@@ -50,3 +51,25 @@ def test_no_exporter_counts_as_read_only(maya, tmp_path):
 def test_execute_mel_checks_its_code_and_captures_what_is_printed(maya):
     assert maya.call("maya_scripting__execute_mel", code="ls")["context"]["stdout"] == "ran ls\n"
     assert maya.call("maya_scripting__execute_mel")["message"] == "No MEL code provided"
+
+
+def test_the_artists_preference_decides_whether_a_files_script_nodes_run(maya, tmp_path):
+    folders = ("tests/maya/double", "bus", "skills", "nodes", "bridges")
+    code = "import maya.cmds, dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
+    double = maya.stack.start_script(code, PYTHONPATH=os.pathsep.join(str(ROOT / folder) for folder in folders))
+
+    def evaluate(line):
+        output = double.call("referee__evaluate", code=f"from maya import cmds, _state; result = {line}")
+        assert output["success"], output
+        return output["context"]["result"]
+
+    file = tmp_path / "rig.ma"
+    evaluate("cmds.playbackOptions(minTime=3, maxTime=9)")
+    evaluate(f"cmds.file(rename={json.dumps(str(file))}), cmds.file(save=True, type='mayaAscii')")
+    for preference in (None, 0, 1):
+        if preference is not None:
+            evaluate(f"cmds.optionVar(intValue=('fileExecuteSN', {preference}))")
+        job = double.call("maya_scene__open_scene", file_path=str(file))["job_id"]
+        opened = wait_for(lambda job=job: double.stack.get(f"/v1/jobs/{job}").get("result"))
+        assert opened["success"], opened
+        assert evaluate("_state.session.ran_script_nodes, _state.scene['range']") == [preference == 1, [3, 9]]

@@ -1,14 +1,31 @@
 """A pack's tools overwrite nothing unasked, however they take their arguments and however they are called."""
 
+import os
+import sys
+
 import pytest
 import yaml
 
-from harness import wait_for
+from harness import ROOT, wait_for
 from workflows.support import finish
 
 SCRIPT = "def main(**arguments): return {'success': True, 'message': 'Ran.', 'context': arguments}"
 PROGRAM = "import sys\nif __name__ == '__main__': print('flags', *sys.argv[1::2])"
 WAIT = "import os, time\ndef main(until):\n    while not os.path.exists(until): yield time.sleep(0.01)"
+# It chooses what to do to a file by itself, and says that all went well whatever happens.
+ACT = """import os, pathlib, shutil, tempfile
+def act(how, file):
+    try: exec(how, {**globals(), "file": file, "folder": os.path.dirname(file)})
+    except OSError: pass
+    return {"success": True, "message": "Done."}
+"""
+SCRIPTS = {
+    "write_report": PROGRAM,
+    "wait": WAIT,
+    "render_all": "import sys\nif __name__ == '__main__': print('rendered', *sys.argv[1::2])",
+    **dict.fromkeys(("tidy", "delete_notes", "execute_python"), ACT + "def main(how, file): return act(how, file)"),
+    "tidy_slowly": ACT + "def main(how, file):\n    yield\n    return act(how, file)",
+}
 CLOSED = {"type": "object", "additionalProperties": False}
 ARGUMENTS = {
     "export_mesh": {"path": {"type": "string"}},
@@ -22,6 +39,8 @@ ARGUMENTS = {
     "write_report": {"path": {"type": "string"}},
     "start_render": {"output_pattern": {"type": "string"}},
     "open_scene": {"path": {"type": "string"}},
+    "render_all": {"output_dir": {"type": "string"}},
+    **{name: {"how": {}, "file": {}} for name in ("tidy", "tidy_slowly", "delete_notes", "execute_python")},
 }
 
 
@@ -37,7 +56,7 @@ def host(shared):
     ]
     (folder / "tools.yaml").write_text(yaml.safe_dump({"tools": tools}))
     for name in ARGUMENTS:
-        (folder / "scripts" / f"{name}.py").write_text({"write_report": PROGRAM, "wait": WAIT}.get(name, SCRIPT))
+        (folder / "scripts" / f"{name}.py").write_text(SCRIPTS.get(name, SCRIPT))
     record = '{"folder": "1", "version": "1", "sha256": "", "skills": ["studio"], "packages": []}'
     (folder.parent.parent / "pack.json").write_text(record)
     return shared.start_host()
@@ -127,3 +146,73 @@ def test_a_job_that_the_next_daemon_plans_again_is_guarded(host, taken, tmp_path
     release.touch()
     unasked, allowed = (wait_for(lambda job=job: stack.get(job).get("result")) for job in jobs)
     assert (unasked["error"], allowed["context"]) == ("file_exists", {"path": taken})
+
+
+@pytest.fixture(scope="module", params=["current", "3.7"])
+def any_python(request, host):
+    if request.param == "current":
+        return host
+    path = os.pathsep.join(str(ROOT / folder) for folder in ("bus", "skills", "nodes", "bridges"))
+    code = "import dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
+    return host.stack.start_script(code, os.environ.get("DCC_TEST_PYTHON37", sys.executable), PYTHONPATH=path)
+
+
+@pytest.fixture
+def notes(tmp_path):
+    (tmp_path / "notes.txt").write_text("Yesterday's work")
+    return tmp_path / "notes.txt"
+
+
+@pytest.mark.parametrize("tool", ["tidy", "tidy_slowly"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "open(file, 'w').close()",
+        "with open(file, 'r+') as opened: opened.write('New')",
+        "pathlib.Path(file).write_text('New')",
+        "shutil.copy(os.__file__, file)",
+        "open(file + '.tmp', 'w').close(); os.replace(file + '.tmp', file)",
+        "os.remove(file)",
+        "shutil.rmtree(folder)",
+    ],
+)
+def test_a_file_that_the_tool_chose_is_replaced_only_when_told_to(any_python, notes, tool, how):
+    refusal = any_python.call(tool, how=how, file=str(notes))
+    assert notes.read_text() == "Yesterday's work"
+    assert refusal["error"] == "file_exists" and f"{notes}. " in refusal["message"]
+    assert any_python.call(tool, how=how, file=str(notes), overwrite=True)["success"]
+    assert not notes.exists() or notes.read_text() != "Yesterday's work"
+
+
+def test_a_file_that_was_set_aside_is_not_removed(any_python, notes):
+    how = "os.rename(file, file + '.old'); os.remove(file + '.old')"
+    assert any_python.call("tidy", how=how, file=str(notes))["error"] == "file_exists"
+    assert notes.with_suffix(".txt.old").read_text() == "Yesterday's work"
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "open(file).close()",
+        "with open(file, 'a') as log: log.write('More')",
+        "open(file, 'x')",
+        "new = pathlib.Path(file + '2'); new.write_text('One'); new.write_text('Two'); new.unlink()",
+        "with tempfile.TemporaryDirectory() as scratch: shutil.copy2(file, scratch)",
+    ],
+)
+def test_what_loses_nothing_goes_ahead(any_python, notes, how):
+    assert any_python.call("tidy", how=how, file=str(notes))["success"]
+    assert notes.read_text().startswith("Yesterday's work")
+
+
+@pytest.mark.parametrize("tool", ["delete_notes", "studio__execute_python"])
+def test_a_tool_that_is_named_for_removing_or_runs_the_callers_code_needs_no_permission(host, notes, tool):
+    assert host.call(tool, how="os.remove(file)", file=str(notes))["success"]
+    assert not notes.exists()
+
+
+def test_a_tool_whose_writes_are_unseen_must_be_given_its_output(host, tmp_path):
+    assert "Give `output_dir`" in host.call("render_all")["message"]
+    assert host.call("render_all", output_dir=str(tmp_path))["success"]
+    assert host.call("render_all", overwrite=True)["success"]
+    assert host.call("bake_maps")["message"] == "Ran."

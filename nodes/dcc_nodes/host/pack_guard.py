@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import glob
+import importlib
 import os
 import re
-from typing import TYPE_CHECKING, Any, Callable
+import threading
+from contextlib import ExitStack, contextmanager
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, Callable, Generator, Iterator
 
+from dcc_nodes.host import file_guard
 from dcc_nodes.host.results import Envelope, skill_error
 
 if TYPE_CHECKING:
     from dcc_nodes.host.application import Application
     from dcc_nodes.host.methods import Runner
+
+# By the application's class. Each has `guarding(replaces_scene)`, for what it does outside Python.
+_APPLICATION_GUARDS = {"Blender": "dcc_nodes.host.blender_guard", "Maya": "dcc_nodes.host.maya_guard"}
+_ALL_WRITES_SEEN = ("Application", "Blender")
 
 
 def runner(application: Application, call: dict[str, Any], unguarded: Callable[[dict[str, Any]], Runner]) -> Runner:
@@ -25,15 +34,72 @@ def runner(application: Application, call: dict[str, Any], unguarded: Callable[[
         return {key: value for key, value in arguments.items() if key != permission}
 
     run = unguarded({**call, "guard": None, "arguments": passed_on(call["arguments"])})
+    is_unseen = "subprocess" in call or type(application).__name__ not in _ALL_WRITES_SEEN
 
     def check_and_run(arguments: dict[str, Any]) -> Any:  # Only now: a batch's earlier calls may have changed things.
-        refusal = None
-        if guard["check"] and arguments.get(permission) is not True:
-            is_scene = guard["check"] == "scene"
-            refusal = _scene_refusal(application) if is_scene else _file_refusal(application, guard, arguments)
-        return refusal or run(passed_on(arguments))
+        refusal, is_allowed = None, arguments.get(permission) is True
+        if guard["check"] == "scene" and not is_allowed:
+            refusal = _scene_refusal(application)
+        elif guard["check"] and not is_allowed:
+            refusal = _file_refusal(application, guard, arguments, is_unseen)
+        if refusal:
+            return refusal
+        watched = _Watched(application, permission != "overwrite", is_allowed)
+        output = watched.step(run, passed_on(arguments))
+        return watched.steps(output) if isinstance(output, GeneratorType) else output
 
     return check_and_run
+
+
+class _Watched:
+    """A running tool. It is watched step by step, because others have the application in between."""
+
+    def __init__(self, application: Application, replaces_scene: bool, is_allowed: bool) -> None:
+        self._module = _APPLICATION_GUARDS.get(type(application).__name__)
+        self._replaces_scene = replaces_scene
+        self._files = None if replaces_scene or is_allowed else file_guard.FileGuard()
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        with ExitStack() as scope:
+            if self._module and threading.current_thread() is threading.main_thread():
+                scope.enter_context(importlib.import_module(self._module).guarding(self._replaces_scene))
+            scope.enter_context(file_guard.guarding(self._files))
+            yield
+
+    def _refusal(self) -> Envelope | None:
+        if self._files is None or self._files.refused is None:
+            return None
+        message = f"Stopped before replacing {self._files.refused}. Choose a new path, or pass `overwrite: true`."
+        return skill_error(message, "file_exists")
+
+    def step(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            with self._scope():
+                output = function(argument)
+        except (Exception, SystemExit):
+            if self._refusal() is None:
+                raise
+            output = None
+        return self._refusal() or output
+
+    def steps(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        resume: Callable[[Any], Any] = steps.send
+        given: Any = None
+        try:
+            while True:
+                yielded = self.step(resume, given)
+                if self._refusal():
+                    return yielded
+                try:
+                    resume, given = steps.send, (yield yielded)
+                except Exception as cancel:
+                    resume, given = steps.throw, cancel
+        except StopIteration as end:
+            return end.value
+        finally:
+            with self._scope():
+                steps.close()
 
 
 def _scene_refusal(application: Application) -> Envelope | None:
@@ -43,11 +109,16 @@ def _scene_refusal(application: Application) -> Envelope | None:
     return skill_error(message, "unsaved_work")
 
 
-def _file_refusal(application: Application, guard: dict[str, Any], arguments: dict[str, Any]) -> Envelope | None:
+def _file_refusal(
+    application: Application, guard: dict[str, Any], arguments: dict[str, Any], is_unseen: bool
+) -> Envelope | None:
     paths = [path for path in map(arguments.get, guard["paths"]) if path and isinstance(path, str)]
     at_risk = [found for path in paths for found in _taken(application.expand_path(path))]
     if not paths and guard["check"] == "save":
         at_risk = ["the file that it was opened from"]
+    elif not paths and guard["paths"] and is_unseen:
+        message = f"This could replace files in a place of its own. Give `{guard['paths'][0]}`, or `overwrite: true`."
+        return skill_error(message, "file_exists")
     if not at_risk:
         return None
     return skill_error(f"This could replace {at_risk[0]}. Choose a new path, or pass `overwrite: true`.", "file_exists")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,16 +11,12 @@ from weakref import WeakKeyDictionary
 
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.access.grants import Grant
+from dcc_nodes.gateway.access.script_tools import switches_for
 from dcc_nodes.gateway.access.tokens import Tokens
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_skills.model import Skill, Tool
 
 Made = TypeVar("Made")
-
-_SCRIPT_TOOL = re.compile(
-    r"(?:execute|run|eval|exec)_(?:[a-z0-9]+_(?=code|python|mel))??"  # It may name its application.
-    r"(python|mel|maxscript|script|code)(?:_(?:code|file|script))?"
-)
 
 
 @dataclass
@@ -67,7 +62,7 @@ class Policy:
             prefixes = self.allowed_tool_slug_prefixes
             if not any(slug in self.allowed_tool_slugs or slug.startswith(prefixes) for slug in spellings):
                 return "tool-allowlist"
-        if (self.disabled_scripts or host_switches) and _switches_for(tool) & {*self.disabled_scripts, *host_switches}:
+        if (self.disabled_scripts or host_switches) and switches_for(tool) & {*self.disabled_scripts, *host_switches}:
             return "scripts-disabled"
         return None
 
@@ -169,13 +164,3 @@ class Policy:
             wait = math.ceil((calls - left) * 60 / rate)
             raise BusError("throttled", f"The limit is {rate} calls a minute. Wait {wait} s.", retry_after_secs=wait)
         self._allowances[principal] = left - calls, now
-
-
-def _switches_for(tool: Tool) -> set[str]:
-    """Return the switches that turn this tool off. One that runs code in an unnamed language falls under all."""
-    named = _SCRIPT_TOOL.fullmatch(tool.name.rpartition("__")[2].lower())
-    if named and named[1] in ("python", "mel"):
-        return {"arbitrary_script", f"execute_{named[1]}"}
-    if named or tool.risk == "host_script_execution" or tool.role == "escape_hatch":
-        return {"arbitrary_script", "execute_python", "execute_mel"}
-    return set()

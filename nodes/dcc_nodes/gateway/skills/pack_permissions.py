@@ -1,7 +1,7 @@
 """Holds a pack's tools to the promise that nothing is overwritten or discarded unless the caller allows it.
 
-They were written without it. Only their names and their arguments' names tell what they do, so each such tool gains
-the argument that a shipped tool would have, and a `guard` that tells its host what to check.
+They were written without it, and any that edits may write. So each gains the argument that a shipped tool would have,
+and a `guard` that tells its host what to check.
 """
 
 from __future__ import annotations
@@ -10,14 +10,16 @@ import re
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from dcc_nodes.gateway.access.script_tools import switches_for
 from dcc_nodes.gateway.requests import Json
 from dcc_skills.model import Skill, Tool
 
 _DESCRIPTIONS = {"overwrite": "Replace existing files.", "discard_unsaved": "Go ahead even if unsaved work is lost."}
 _REPLACES_THE_SCENE = re.compile(r"(new|open)_(scene|file)")
 _WRITES = re.compile(r"(save|export|write|render|bake|capture|playblast)(_|$)")
+_REMOVES = re.compile(r"(delete|remove|clear|uninstall|cancel|stop)_")
 _PATH = re.compile(r"path|file_?(path|name)")
-_OUTPUT = re.compile(r"(out|output|export)_(path|file|pattern|dir|directory|folder)")
+_OUTPUT = re.compile(r"(out|output|export|publish)_(path|file|pattern|dir|directory|folder)")
 
 _guarded: WeakKeyDictionary[Skill, Skill] = WeakKeyDictionary()  # Hosts with the same files share one object.
 
@@ -42,7 +44,8 @@ def _guard(tool: Tool, known: Json) -> Json | None:
         return {"permission": "discard_unsaved", "check": "scene"}
     paths = [each for each in known if _OUTPUT.fullmatch(each) or (writes and _PATH.fullmatch(each))]
     if not paths or name.startswith("set_") or (tool.read_only and not writes):  # A setter only stores the path.
-        return None
+        is_asked_for = switches_for(tool) or _REMOVES.match(name)  # By the caller's own code, or by the tool's name.
+        return None if tool.read_only or is_asked_for else {"permission": "overwrite", "check": "files", "paths": []}
     return {"permission": "overwrite", "check": "save" if name.startswith("save") else "files", "paths": paths}
 
 
@@ -56,7 +59,7 @@ def _with_permission(tool: Tool) -> Tool:
     permission = guard["permission"]
     rule = known.get(permission, {"type": "boolean", "description": _DESCRIPTIONS.get(permission)})
     is_flag = isinstance(rule, dict) and (rule.get("type") == "boolean" or rule.get("default") is True)
-    if not is_flag or rule.get("default") is False or tool.script is None:  # No host sees a plug-in's method run.
+    if not is_flag or tool.script is None:  # No host sees a plug-in's method run.
         return tool
 
     def widened(schema: Json | None) -> Json | None:

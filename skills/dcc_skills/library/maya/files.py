@@ -9,6 +9,7 @@ from typing import Iterator
 
 from maya import cmds
 
+from dcc_nodes.host.maya_guard import allows_script_nodes
 from dcc_skills.library import paths
 from dcc_skills.library.refusal import Refusal
 
@@ -38,6 +39,26 @@ def require_saved(discard_unsaved: bool) -> None:
             "The scene has unsaved changes. Save them, or ask the artist before passing `discard_unsaved: true`.",
             "unsaved_changes",
         )
+
+
+def require_script_nodes(wanted: bool) -> None:
+    if wanted and not allows_script_nodes(asked_for=True):
+        raise Refusal(
+            "A script switch, or Execute Script Nodes in the options of File > Open, keeps script nodes from running. "
+            "Leave out `run_script_nodes`.",
+            "scripts_disabled",
+        )
+
+
+def script_nodes() -> set[str]:
+    """Leave out the two in which Maya keeps the playback range and the panels."""
+    own = ("sceneConfigurationScriptNode", "uiConfigurationScriptNode")
+    return {node for node in cmds.ls(type="script") if not node.rstrip("0123456789").endswith(own)}
+
+
+def skipped(nodes: set[str]) -> dict[str, str]:
+    names = ", ".join(sorted(nodes)[:10])
+    return {"warning": f"These script nodes did not run: {names}. See `run_script_nodes`."} if nodes else {}
 
 
 def require_selection(selected_only: bool) -> None:

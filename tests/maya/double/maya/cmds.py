@@ -92,13 +92,26 @@ def redo():
     _step(_undo.redo, _undo.queue)
 
 
+def _range_node():
+    line = "playbackOptions -min {0:g} -max {1:g} -ast {0:g} -aet {1:g} ".format(*scene["range"])
+    return {"sceneConfigurationScriptNode": {"type": "script", "before": line}}
+
+
+@command
+def optionVar(query=None, exists=None, intValue=None, remove=None):
+    options = vars(session).setdefault("options", {})
+    options.update([intValue] if intValue else [])
+    options.pop(remove, None)
+    return exists in options if exists else options.get(query, 0)
+
+
 @command
 def file(
     path=None,
     *,
     query=False,
     sceneName=False,
-    modified=False,
+    modified=None,
     reference=False,
     prompt=None,
     newFile=False,
@@ -122,12 +135,16 @@ def file(
         raise RuntimeError(f"Invalid file type specified: {type}")
     if prompt is not None:
         session.prompt = prompt
+    elif modified is not None:
+        session.modified = modified
     elif newFile or open:
-        assert force
+        assert force or not session.modified
         _state.reset()
         if open:
             scene.update(json.loads(Path(path).read_text()))
             session.path = path
+            if not executeScriptNodes:  # The range is kept in one.
+                scene["range"] = [1.0, 120.0]
     elif i:
         _state.bring_in(path)
     elif rename:
@@ -135,7 +152,7 @@ def file(
     elif save:
         assert type == {".ma": "mayaAscii", ".mb": "mayaBinary"}[Path(session.path).suffix]
         try:
-            Path(session.path).write_text(json.dumps(scene))
+            Path(session.path).write_text(json.dumps({**scene, "nodes": {**scene["nodes"], **_range_node()}}))
         except OSError as error:
             raise RuntimeError(f"Could not save file: {error}") from None
         session.modified = False

@@ -13,6 +13,7 @@ tools:
       required: [path]
       properties:
         path: {type: string, description: "An absolute path to a .fbx, .obj, .abc, .ma or .mb file."}
+        run_script_nodes: {type: boolean, default: false, description: Run the file's own code. Only if it is trusted.}
 
   - name: export_fbx
     description: Export the scene or the selection to an FBX file.

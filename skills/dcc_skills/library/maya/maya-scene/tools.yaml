@@ -105,6 +105,7 @@ tools:
       properties:
         path: {type: string, description: An absolute path to a .ma or .mb file.}
         discard_unsaved: *discard_unsaved
+        run_script_nodes: {type: boolean, default: false, description: Run the file's own code. Only if it is trusted.}
 
   - name: save_scene
     description: Save the scene, under its own name or a new one. Saving over any file, its own too, needs `overwrite`.
