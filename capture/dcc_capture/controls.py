@@ -18,11 +18,24 @@ _OFF_LIMITS = re.compile(
     r"|commandLine",
     re.IGNORECASE,
 )
+# Not every pin or token: rigs have the first, and file names the second.
+_SECRET_FIELD = re.compile(
+    r"pass.?(w|phrase|code|key)|pwd|secret|credential|(api|access|private|script|licen[cs]e|signing|product).?key"
+    r"|(api|access|auth\w*|bearer|session|refresh|login).?token|^\W*token\W*$|(?-i:\b(PIN|T?OTP|2FA|MFA)\b)"
+    r"|(security|verification|one.time|recovery).?code|kennwort|mot de passe|contraseña|\bsenha|wachtwoord|lösenord"
+    r"|hasło|парол|密[码碼钥]|口令|パスワード|暗証|비밀번호",
+    re.IGNORECASE,
+)
 
 
 def is_off_limits(names: str) -> bool:
     """Whether a control's class or object name says that it takes secrets or runs code."""
     return _OFF_LIMITS.search(names) is not None
+
+
+def names_secret(*names: str | None) -> bool:
+    """Whether any of a text field's own names and labels says that it takes a secret."""
+    return any(_SECRET_FIELD.search(name or "") for name in names)
 
 
 def off_limits() -> BusError:
@@ -55,7 +68,9 @@ class Surface:
             return {}
         if self.is_stopped and not request.get("resume"):
             raise stopped()
-        self.is_stopped, self.active_until = False, time.monotonic() + IDLE_SECS
+        if self.is_stopped:
+            self.resume()
+        self.active_until = time.monotonic() + IDLE_SECS
         if op == "state":
             return self.state()
         layout = f"{self._generation} {self.layout()}"
@@ -71,6 +86,9 @@ class Surface:
     def stop(self) -> None:
         self.is_stopped = True
         self.release()
+
+    def resume(self) -> None:
+        self.is_stopped = False
 
     def release(self) -> None:
         self.active_until = 0

@@ -13,6 +13,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -33,9 +35,19 @@ ESCAPE_POLL_SECS = 0.015  # Shorter than any press of a key.
 class Outside(Surface):
     """UI control of an application that is not built on Qt."""
 
-    def __init__(self, application: str, desktop: Desktop) -> None:
+    def __init__(self, application: str, desktop: Desktop, stop_file: Path) -> None:
         super().__init__(application)
-        self._desktop = desktop
+        self._desktop, self._stop_file = desktop, stop_file
+        self.is_stopped = stop_file.exists()  # The artist's Esc outlasts this process, which ends with its daemon.
+
+    def stop(self) -> None:
+        with suppress(OSError):  # On a full disk it still holds here.
+            self._stop_file.touch()
+        super().stop()
+
+    def resume(self) -> None:
+        self._stop_file.unlink(missing_ok=True)
+        super().resume()
 
     def layout(self) -> str:
         self._windows = self._desktop.windows()
@@ -73,11 +85,11 @@ class Outside(Surface):
 
 
 class Node:
-    def __init__(self, pid: int, application: str) -> None:
+    def __init__(self, pid: int, application: str, stop_file: Path) -> None:
         self.blobs = blobs.Writer()
         self.surface: Outside | None = None
         self.keep_watch: Callable[[], bool] = lambda: False
-        self._pid, self._application = pid, application
+        self._pid, self._application, self._stop_file = pid, application, stop_file
 
     @functools.cached_property
     def _desktop(self) -> Desktop:
@@ -103,7 +115,7 @@ class Node:
             return {}
         if request["op"] == "convert":
             return self._convert(request)
-        self.surface = self.surface or Outside(self._application, self._desktop)
+        self.surface = self.surface or Outside(self._application, self._desktop, self._stop_file)
         return self.surface.serve(request)
 
     def _grab(self, request: Json) -> Json:
@@ -136,7 +148,7 @@ class Node:
         return {"width": size[0], "height": size[1], **carried}
 
 
-def main(pid: str, application: str) -> None:
+def main(pid: str, application: str, stop_file: str) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Libraries print warnings.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -147,7 +159,7 @@ def main(pid: str, application: str) -> None:
         os._exit(0)  # Even if the main thread is stuck in the window system.
 
     threading.Thread(target=listen, daemon=True).start()
-    node, asked_at = Node(int(pid), application), time.monotonic()
+    node, asked_at = Node(int(pid), application, Path(stop_file)), time.monotonic()
     while True:
         node.blobs.sweep()
         if controlled := node.surface if node.surface and node.surface.active_until else None:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -36,8 +37,8 @@ def read_message(stream: IO[bytes]) -> Any:
 class CaptureNode:
     """One for each application, so that each has its own display and none waits for another. It starts when asked."""
 
-    def __init__(self, pid: int, application: str, display: dict[str, str]) -> None:
-        self._command = [sys.executable, "-P", "-m", "dcc_capture.node", str(pid), application]
+    def __init__(self, pid: int, application: str, display: dict[str, str], stop_file: Path) -> None:
+        self._command = [sys.executable, "-P", "-m", "dcc_capture.node", str(pid), application, str(stop_file)]
         self._environment = {name: value for name, value in os.environ.items() if name not in _DISPLAY_VARIABLES}
         self._environment |= {name: display[name] for name in _DISPLAY_VARIABLES if name in display}
         self._process: subprocess.Popen[bytes] | None = None

@@ -15,7 +15,7 @@ import win32process
 from PIL import ImageGrab
 
 from dcc_bus.errors import BusError
-from dcc_capture.controls import MAX_CONTROLS, MAX_TEXT, is_off_limits, off_limits
+from dcc_capture.controls import MAX_CONTROLS, MAX_TEXT, is_off_limits, names_secret, off_limits
 from dcc_capture.desktop import Desktop, Json, Pixels, Rect, Window, extent, locate, unreadable
 
 PW_CLIENTONLY, PW_RENDERFULLCONTENT = 1, 2
@@ -163,6 +163,9 @@ class Windows(Desktop):
 
 
 def _is_off_limits(control: Any) -> bool:
+    is_field = control.ControlTypeName in ("EditControl", "ComboBoxControl")
+    if is_field and names_secret(control.Name, control.AutomationId):
+        return True
     return bool(control.IsPassword) or is_off_limits(f"{control.ClassName} {control.AutomationId}")
 
 

@@ -203,6 +203,22 @@ def test_raw_input_reaches_blender_and_escape_stops_it(blender):
     blender.call("stop_computer_use")
 
 
+def test_escape_and_its_resuming_both_outlast_the_daemon(blender):
+    def restart():
+        blender.stack.kill_daemon()
+        wait_for(lambda: blender.output("screenshot")["success"], "Blender to rejoin")
+
+    blender.call("find")
+    press_escape(blender.screen)
+    assert blender.output("find")["error"] == "stopped_by_user"
+    restart()
+    assert blender.output("find")["error"] == "stopped_by_user"
+    blender.call("snapshot", resume_computer_use=True)
+    restart()
+    blender.call("find")
+    blender.call("stop_computer_use")
+
+
 def test_a_compositor_lets_a_covered_and_frozen_window_be_read(blender):
     wait_for(lambda: not count(shot(blender), NOTICE), "the notice to go")
     with compositor(blender.screen), frozen(blender), covered(blender.screen):

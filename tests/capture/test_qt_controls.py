@@ -15,6 +15,7 @@ import pytest
 from capture.screens import picture
 from harness import ROOT, is_gone, wait_for
 from hosts.support import Driver, new_stack
+from stack.test_secrets import files_with, job_of
 
 PROGRAM = f"""
 from {os.environ.get("DCC_TEST_QT", "PySide6")} import QtCore, QtGui, QtWidgets as W
@@ -157,6 +158,63 @@ def test_a_password_is_neither_read_nor_written(qt):
     qt.by_hand("secret.setFocus()")
     typed = qt.output("act", action="type", text="x", snapshot_id=qt.call("find")["snapshot_id"])
     assert (typed["error"], qt.by_hand("secret.text()")) == ("control_denied", "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("made", "is_read"),
+    [
+        ("field.setAccessibleName('API key')", False),
+        ("field.setAccessibleName('Mot de passe')", False),
+        ("field.setAccessibleName('\\u5bc6\\u7801')", False),
+        ("field.setObjectName('txtPwd')", False),
+        ("field.setAccessibleName('Farm'); field.setPlaceholderText('Your access token')", False),
+        ("field.setInputMethodHints(QtCore.Qt.InputMethodHint.ImhSensitiveData)", False),
+        ("pile.insertWidget(0, W.QLabel('Password'))", False),
+        (
+            "box = W.QComboBox(); box.setLineEdit(field); field.setEchoMode(secret.echoMode()); pile.addWidget(box)",
+            False,
+        ),
+        ("field.setAccessibleName('Pin weight')", True),
+        ("field.setAccessibleName('File name tokens')", True),
+    ],
+)
+def test_a_password_field_is_known_by_any_sign(qt, made, is_read):
+    empty = "dialog = W.QDialog(window); pile = W.QVBoxLayout(dialog); field = W.QLineEdit(); pile.addWidget(field)"
+    qt.by_hand(f"{empty}; {made}; field.setText('swordfish'); seen.append(dialog); dialog.show()")
+    try:
+        assert ("swordfish" in str(qt.call("find", limit=50))) is is_read
+    finally:
+        qt.by_hand("seen.pop().close()")
+
+
+def test_a_password_that_has_been_revealed_is_still_not_read(qt):
+    qt.by_hand("secret.setAccessibleName('Word')")
+    qt.call("find")
+    qt.by_hand("secret.setEchoMode(name.echoMode()); form.labelForField(secret).setText('Word')")
+    try:
+        assert "hunter2" not in str(qt.call("snapshot")["controls"])
+    finally:
+        qt.by_hand("secret.setEchoMode(secret.EchoMode.Password); secret.setAccessibleName('')")
+        qt.by_hand("form.labelForField(secret).setText('PIN:')")
+
+
+def test_what_is_typed_or_read_is_in_no_file(qt):
+    host, text, name = qt.host, "Rosebud-1941", {"label": "Name:", "role": "text_field"}
+    field = qt.call("find", **name)
+    typing = {"action": "set_text", "text": text, "control_id": field["matches"][0]["id"]}
+    assert host.post("act", typing | {"snapshot_id": field["snapshot_id"]}, request_id="type")[1]["output"]["success"]
+    first = host.post("find", name, request_id="read")
+    assert text in str(first) and text in str(job_of(host, "snapshot"))
+    assert host.post("find", name, request_id="read") == first
+    for params in (name, {"query": text}):
+        chain = [{"action": "ui_control__find", "params": params}]
+        assert text in str(job_of(host, "workflow__run_chain", steps=chain))
+    passed_on = {"id": "b", "kind": "branch", "on": "$.steps.a.output.context.matches[?@.value > 'R']"}
+    passed_on["then"] = [{"id": "c", "tool": "ui_control__find"}]
+    spec = {"name": "read", "steps": [{"id": "a", "tool": "ui_control__find", "args": name}, passed_on]}
+    state = job_of(host, "workflows_run", spec=spec, wait_secs=30)["result"]
+    assert state["steps"]["c"]["status"] == "completed"
+    assert files_with(qt.stack, text) == []
 
 
 def test_raw_input_clicks_types_drags_and_scrolls(qt):

@@ -11,7 +11,7 @@ import re
 from typing import Any, Callable, Iterator, TypeVar
 
 from dcc_bus.errors import BusError
-from dcc_capture.controls import MAX_TEXT, is_off_limits, off_limits
+from dcc_capture.controls import MAX_TEXT, is_off_limits, names_secret, off_limits
 
 Option = TypeVar("Option")
 
@@ -43,6 +43,8 @@ _KINDS = (
     ("QMainWindow", "window", None),
 )
 _WHOLE = ("spin_box", "combo_box", "tab_list")  # Their children are parts of them.
+_SECRET_HINTS = 0x1 | 0x2  # Qt's ImhHiddenText and ImhSensitiveData.
+_WAS_MASKED = "dccMcpWasMasked"
 _SELF_NAMED = ("checkbox", "radio_button", "button", "label", "group", "dialog", "panel", "window", "menu")
 
 
@@ -60,15 +62,27 @@ def visible_controls(parent: Any) -> Iterator[Any]:
 
 
 def is_denied(widget: Any) -> bool:
-    if widget.inherits("QLineEdit") and widget.echoMode() != widget.EchoMode.Normal:
+    role = role_of(widget)[0]
+    if role == "text_field" and (_takes_secret(widget) or is_off_limits(label_of(widget))):
         return True
-    if role_of(widget)[0] == "text_field" and is_off_limits(label_of(widget)):  # A password with "show" ticked.
+    lines = [each for each in widget.children() if each.inherits("QLineEdit")] if role in _WHOLE else []
+    if lines and (_takes_secret(widget) or _takes_secret(lines[0])):
         return True
     while widget is not None:
         if is_off_limits(f"{widget.metaObject().className()} {widget.objectName()}"):
             return True
         widget = None if widget.isWindow() else widget.parentWidget()
     return False
+
+
+def _takes_secret(field: Any) -> bool:
+    if field.inherits("QLineEdit") and field.echoMode() != field.EchoMode.Normal:
+        field.setProperty(_WAS_MASKED, True)  # For when the artist ticks "show".
+    hints = field.inputMethodHints()
+    if field.property(_WAS_MASKED) or int(getattr(hints, "value", hints)) & _SECRET_HINTS:
+        return True
+    label = _label_beside(field) or _label_above(field)
+    return names_secret(_plain(label), field.objectName(), field.accessibleName(), field.property("placeholderText"))
 
 
 def label_of(widget: Any) -> str:
@@ -218,11 +232,21 @@ def _chosen(options: Iterator[tuple[str, Option]], wanted: str) -> Option:
 
 def _label_beside(widget: Any) -> str:
     """Return the text of the label that names the widget as its buddy, or else of the nearest on its left."""
-    parent, box = widget.parentWidget(), widget.geometry()
-    labels = [each for each in (parent.children() if parent else ()) if each.inherits("QLabel") and each.isVisible()]
+    labels, box = _labels_around(widget), widget.geometry()
     named = [each for each in labels if each.buddy() is widget]
     left = [each for each in labels if each.x() < box.x() and box.top() <= each.geometry().center().y() <= box.bottom()]
     return str(max(named or left, key=lambda each: each.x()).text()) if named or left else ""
+
+
+def _label_above(widget: Any) -> str:
+    box = widget.geometry()
+    space = box.translated(0, -box.height())
+    return " ".join(each.text() for each in _labels_around(widget) if each.geometry().intersects(space))
+
+
+def _labels_around(widget: Any) -> list[Any]:
+    parent = widget.parentWidget()
+    return [each for each in (parent.children() if parent else ()) if each.inherits("QLabel") and each.isVisible()]
 
 
 def _plain(text: Any) -> str:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from dcc_bus.errors import BusError
+from dcc_bus.home import daemon_dir
 from dcc_capture.process import CaptureNode
 from dcc_nodes.gateway.hosts.instance import Instance
 from dcc_nodes.gateway.requests import Caller, Json
@@ -41,7 +44,7 @@ class Windows:
         if host.left:
             raise BusError("instance-offline", f"The host {host.target.display_id} has gone.")
         if host.id not in self._nodes:
-            self._nodes[host.id] = CaptureNode(host.hello.pid or 0, host.dcc, host.hello.desktop)
+            self._nodes[host.id] = CaptureNode(host.hello.pid or 0, host.dcc, host.hello.desktop, _stop_file(host.id))
         return await self._nodes[host.id].ask(request)
 
     def watch(self, host: Instance) -> None:
@@ -145,8 +148,15 @@ class Windows:
         raise BusError("window_unreadable", "It offers no picture of its viewport.")
 
     def _forget(self, topic: str, event: Json) -> None:
-        if topic == "instance.left" and (node := self._nodes.pop(event["instance_id"], None)):
-            node.stop()
+        if topic == "instance.left":
+            if node := self._nodes.pop(event["instance_id"], None):
+                node.stop()
+            with suppress(OSError):
+                _stop_file(event["instance_id"]).unlink()
+
+
+def _stop_file(instance_id: str) -> Path:
+    return daemon_dir() / f"ui-stopped.{instance_id}"
 
 
 def require_opt_in(host: Instance, variable: str, what: str) -> None:
