@@ -22,6 +22,7 @@ const plugin = require(client).connect({
         throw new Error("Stopped");
       },
     },
+    bake: { run: () => new Promise((wake) => setTimeout(wake, 3000)).then(() => layers.push("baked")) },
     crash: { run: () => process.exit(1) },
   },
 });

@@ -152,6 +152,15 @@ def test_the_javascript_client_with_announced_tools_and_a_skill(gateway, port):
     wait_for(lambda: host.row() is None, "the host to leave")
 
 
+@needs_node
+def test_the_javascript_client_starts_no_edit_beside_one_that_has_timed_out(stack):
+    stack.start_daemon()
+    start_sketch(stack, start_bridge(stack, "--bridge-timeout-secs", "2")[1])
+    host = joined(stack, "sketch")
+    assert failure(host.post("bake")) == ("timeout", "unknown")
+    assert host.call("layers_add", name="sky") == {"count": 2}
+
+
 def test_a_web_page_cannot_pose_as_a_plugin(gateway, port):
     assert handshake(port) == 101
     for origin in ("https://page.example", "null", "file://", f"http://127.0.0.1:{port}"):

@@ -12,6 +12,7 @@ function connect({ client, version, dcc_version, tools, port = 9001, readKey = r
   const hello = { client, version, dcc_version };
   const announced = Object.entries(tools).map(([name, { run, ...about }]) => ({ ...about, name }));
   let socket, proven, retry, complaint, scene = {}, closed = false;
+  const running = new Map(); // Each call that has started, on any link, and the promise of its result.
 
   function complain(message) {
     if (message !== complaint) console.error(`dcc-mcp: ${(complaint = message)}`);
@@ -71,12 +72,19 @@ function connect({ client, version, dcc_version, tools, port = 9001, readKey = r
     if (!Object.keys(tools).includes(method)) return fail(-32601, `No method ${method}`);
     calls.set(id, call);
     try {
-      send(link, { type: "response", id, result: await tools[method].run(params, call) });
+      // The bridge has given up on a cancelled call, but its tool may still be editing.
+      for (const [other, result] of running) {
+        if (other.cancelled && !tools[method].read_only) await result.catch(() => {});
+      }
+      if (call.cancelled) throw new Error("Cancelled before it started");
+      running.set(call, (async () => tools[method].run(params, call))());
+      send(link, { type: "response", id, result: await running.get(call) });
     } catch (error) {
       const code = error && Number.isInteger(error.code) && error.code >= -32099 && error.code <= -32000;
       fail(call.cancelled ? -32800 : code ? error.code : -32000, String((error && error.message) || error));
     } finally {
       calls.delete(id);
+      running.delete(call);
     }
   }
 
