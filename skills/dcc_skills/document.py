@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from dcc_skills.model import Problem, SkillError
@@ -67,27 +68,25 @@ def from_yaml(text: str, file: str, first_line: int = 1, max_values: int = MAX_V
         raise SkillError(Problem(file, line, f"invalid YAML: {error.reason}")) from None
 
 
-def from_data(value: Any, file: str, depth: int = 0) -> Node:
-    """The same view of values that were never YAML."""
-    if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
-        return Node(value, file, None, str(value), _NO_CHILDREN)
-    node = Node(value, file)
-    if isinstance(value, (dict, list, tuple)):
+def from_data(data: Any, file: str) -> Node:
+    """The same view of values that were never YAML. They have no lines, so equal texts share a node."""
+    text = cache(lambda value: Node(value, file, None, value, _NO_CHILDREN))
+
+    def node_of(value: Any, depth: int) -> Node:
+        if not isinstance(value, (dict, list, tuple)):
+            if value is None or isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
+                return Node(value, file, None, None if value is None else str(value), _NO_CHILDREN)
+            raise SkillError(Problem(file, None, f"{value!r:.60} is not a JSON value"))
         if depth >= MAX_NESTING:
-            raise node.error(f"nested more than {MAX_NESTING} levels deep")
-        if isinstance(value, dict):
-            node.value = {}
-            for key, item in value.items():
-                child = node.children[str(key)] = from_data(item, file, depth + 1)
-                node.value[str(key)] = child.value
-        else:
-            node.value = []
-            for index, item in enumerate(value):
-                child = node.children[index] = from_data(item, file, depth + 1)
-                node.value.append(child.value)
-    elif value is not None:
-        raise node.error(f"{value!r:.60} is not a JSON value")
-    return node
+            raise SkillError(Problem(file, None, f"nested more than {MAX_NESTING} levels deep"))
+        is_mapping, values, children = isinstance(value, dict), {}, {}
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            key = str(key) if is_mapping else key
+            child = children[key] = text(item) if type(item) is str else node_of(item, depth + 1)
+            values[key] = child.value
+        return Node(values if is_mapping else [*values.values()], file, None, None, children)
+
+    return node_of(data, 0)
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

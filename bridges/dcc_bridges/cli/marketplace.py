@@ -17,7 +17,7 @@ from dcc_bridges.cli.tables import show_table
 from dcc_bridges.cli.terminal import complain, outline, printable, say, verdict, warn
 from dcc_bus import launch
 from dcc_bus.errors import BusError
-from dcc_skills.marketplace import catalog, sources, state
+from dcc_skills.marketplace import catalog, sources
 from dcc_skills.marketplace.sources import Market
 from dcc_skills.marketplace.transfer import Progress
 
@@ -153,6 +153,7 @@ def add_pack(
 @marketplace.command()
 def list_installed(ctx: typer.Context, dcc: DccType = None) -> None:
     """List the packages and packs. With --dcc, those that this application loads."""
+    from dcc_skills.marketplace import state
     from dcc_skills.marketplace.installer import row
 
     rows = list(map(row, state.installed(dcc)))

@@ -13,7 +13,7 @@ from dcc_bus import launch
 from dcc_bus.errors import BusError
 from dcc_bus.home import home_dir
 from dcc_bus.urls import masked
-from dcc_skills.marketplace import catalog, state
+from dcc_skills.marketplace import catalog
 from dcc_skills.marketplace.catalog import Entry, canonical_name
 from dcc_skills.marketplace.transfer import download, is_remote, is_web, local_path, require_privacy
 
@@ -179,12 +179,14 @@ def _file() -> Path:
 
 
 def _saved() -> dict[str, Any]:
+    from dcc_skills.marketplace import state  # A search of a named source does without.
+
     return state.read(_file(), "sources", ("url",))
 
 
 def _save(url: str, rows: list[dict[str, str]]) -> None:
     """Put `rows` where the source `url` stands, or else last. The file is private: an address may hold a password."""
-    from dcc_skills.marketplace import pack_install  # A search is spared its imports.
+    from dcc_skills.marketplace import pack_install, state  # A search is spared its imports.
 
     with pack_install.changing():
         content = _saved()
