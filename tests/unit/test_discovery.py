@@ -6,6 +6,7 @@ from pathlib import Path
 import msgpack
 import pytest
 
+from dcc_nodes.host.skill_folders import SkillFolders
 from dcc_skills import discovery
 from dcc_skills.discovery import scan, search_paths
 from dcc_skills.manifest import read_skill
@@ -215,3 +216,21 @@ def test_a_second_scan_reads_only_what_has_changed(tmp_path):
     # The last was saved so lately that another save might bear the same time.
     assert [old is new for old, new in zip(before, after, strict=True)] == [True, False, False, False]
     assert [old.digest == new.digest for old, new in zip(before, after, strict=True)] == [True, False, False, True]
+
+
+def test_a_reload_notices_an_edit_that_keeps_the_size_and_the_time(tmp_path, monkeypatch):
+    # Nothing can set a local file's ctime back, so this stands in for a network disk that has none.
+    monkeypatch.setattr(discovery, "_stamp", lambda status: (status.st_mtime_ns, status.st_size))
+    folder = write_skill(tmp_path / "props")
+    folders, seen = SkillFolders("python", lambda: [str(folder)]), []
+    for text in ("size = 1", "size = 2"):
+        (folder / "scripts/add.py").write_text(text)
+        for each in [folder, *folder.rglob("*")]:
+            os.utime(each, (0, 0))
+        folders.rescan()
+        folders.announcement()
+        folders.rescan()
+        [source] = folders.sources([each["digest"] for each in folders.announcement()]).values()
+        seen.append(source["files"]["scripts/add.py"].decode())
+
+    assert seen == ["size = 1", "size = 2"]
