@@ -272,3 +272,23 @@ def test_a_missing_extra_names_its_command(stack, module, extra):
     ended = stack.run(sys.executable, "-c", code, "batch", "create_cube", "a.blend")
     assert ended.returncode == 1
     assert f"components ensure {extra} --yes" in json.loads(ended.stdout)["error"]["message"]
+
+
+HANDED_ON = """
+name: handed-on
+inputs: {out: {type: string}, title: {type: string}}
+steps:
+  - {id: both, kind: parallel, steps: [{id: export, tool: export_obj, args: {path: "{{inputs.out}}"}}]}
+  - {id: name, tool: create_empty, args: {name: "{{inputs.title}}"}}
+  - {id: say, tool: execute_python, args: {code: "print('{{steps.%s.context.files_written[0]}}')"}}
+"""
+
+
+@pytest.mark.parametrize("output", ["export.output", "both.output.export"])
+def test_a_files_name_does_not_reach_code_through_a_steps_output(output):
+    def check(**inputs):
+        Work("", HANDED_ON % output, inputs, False, "").check([Path("/a.blend")])
+
+    check(out="/a.obj", title="{{file.stem}}")
+    with pytest.raises(BusError, match="`out` would run as code"):
+        check(out="{{file.path}}.obj", title="a")

@@ -97,22 +97,31 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
         yield from step.inside()
 
 
-def inputs_in_code(steps: Iterable[Step], items: dict[str, set[str]]) -> Iterator[str]:
-    """The inputs that templates put into code, also as a loop's items. What a step returns is not followed."""
+def inputs_in_code(
+    steps: Iterable[Step], items: dict[str, set[str]], outputs: dict[str, set[str]] | None = None
+) -> Iterator[str]:
+    """The inputs that templates put into code, also as a loop's items or in the output of a step that got them."""
+    outputs = {} if outputs is None else outputs
 
     def inputs_of(names: list[str]) -> set[str]:
         root, name, *_ = *(names or ["inputs"]), EVERY_INPUT
-        return items.get(root, {name} if root == "inputs" else {root} - {"steps"})
+        if root == "steps":
+            return outputs[name] if name in outputs else set().union(*outputs.values())
+        return items.get(root, {name} if root == "inputs" else {root})
+
+    def inputs_in(value: object) -> set[str]:
+        texts: list[str] = []
+        expressions.map_text(value, texts.append)
+        return {each for text in texts for names in expressions.references(text) for each in inputs_of(names)}
 
     for step in steps:
-        texts: list[str] = []
-        expressions.map_text([step.args.get(name) for name in CODE_ARGUMENTS], texts.append)
-        yield from (each for text in texts for names in expressions.references(text) for each in inputs_of(names))
+        yield from inputs_in([step.args.get(name) for name in CODE_ARGUMENTS])
         looped = {}
         if step.kind == "foreach":
             sources = {each for names in expressions.path_references(step.path) for each in inputs_of(names)}
             looped = dict.fromkeys(("item", step.item_name), sources)
-        yield from inputs_in_code([*step.steps, *step.otherwise], items | looped)
+        yield from inputs_in_code([*step.steps, *step.otherwise], items | looped, outputs)
+        outputs[step.id] = inputs_in(step.args).union(*(outputs[each.id] for each in step.inside()))
 
 
 class WorkflowSpec:
