@@ -100,7 +100,8 @@ def test_describe_and_load_name_what_the_host_lacks(stack, write):
     tool = stack.post("/v1/describe", {"tool_slug": "a__say"})[1]
     assert [each["name"] for each in tool["missing"]] == ["hou"]
     assert tool["tool"]["inputSchema"]["properties"] == {"size": {"type": "number", "default": 2}}
-    assert host.call("a__say", size="large") == "large"
+    assert host.call("a__say", size="2") == 2
+    assert host.post("a__say", {"size": "large"})[0] == 400
 
 
 def test_a_hung_disk_holds_up_neither_attach_nor_calls(stack, write):

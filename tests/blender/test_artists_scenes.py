@@ -306,6 +306,9 @@ def test_what_geometry_nodes_instance_is_measured(blender):
 FALLING = {
     "rigid body": "bpy.ops.rigidbody.object_add()",
     "cloth": "cube.modifiers.new('Cloth', 'CLOTH')",
+    "soft body": "cube.modifiers.new('Soft', 'SOFT_BODY').settings.use_goal = False",
+    "particles": "bits = cube.modifiers.new('Bits', 'PARTICLE_SYSTEM').particle_system.settings\n"
+    "bits.render_type, bits.instance_object, bits.frame_end = 'OBJECT', add('Bit', cube.data), 3",
     "nodes": NODES + "chain('GeometryNodeSimulationInput', 'GeometryNodeSetPosition', 'GeometryNodeSimulationOutput')"
     ".inputs['Offset'].default_value = (0, 0, -0.1)",
 }
