@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import typer
@@ -96,28 +97,62 @@ def _row(param):
     default = getattr(param.default, "value", param.default)
     notes = [_prose(param.help), "Required." * param.required]
     notes += [f"Default: `{default}`." if default and not callable(default) else ""]
-    notes += [f"Variable: `{param.envvar}`." if param.envvar else ""]
     return names, " ".join(filter(None, notes))
 
 
-def _section(path, command):
-    is_top = " " not in path
-    shown = [each for each in command.params if not each.hidden and (is_top or _group(each) != "Global options")]
-    rows = [_row(each) for each in shown if _group(each) not in GROUPS]
+def _shown(path, command):
+    return [
+        each for each in command.params if not each.hidden and (" " not in path or _group(each) != "Global options")
+    ]
+
+
+def _options(path, command):
+    """Each row of the command's table, with the name that it goes by."""
+    rows = {_row(each): each for each in _shown(path, command) if _group(each) not in GROUPS}
+    return {row: f"`{each.opts[0]}`" if each.param_type_name == "option" else row[0] for row, each in rows.items()}
+
+
+def _shared(everything):
+    """The options that three or more commands have word for word: of those with one name, only the commonest."""
+    counts = Counter(item for path, command in everything.items() for item in _options(path, command).items())
+    shared = {}
+    for (row, name), count in counts.most_common():
+        if count > 2 and name.startswith("`--"):
+            shared.setdefault(name, row)
+    return sorted(shared.values())
+
+
+def _section(path, command, shared):
+    options = _options(path, command)
+    own = [row for row in options if row not in shared and row[1] != "Required."]
     text, _, examples = inspect.cleandoc(command.help or "").partition("\b")
-    parts = [f"{'##' if is_top else '###'} {path}", _prose(text)]
-    if groups := [link for name, link in GROUPS.items() if any(_group(each) == name for each in shown)]:
-        parts[-1] += f" It also takes the {', '.join(groups)}."
+    parts = [f"{'###' if ' ' in path else '##'} {path}", _prose(text)]
+    takes = [name for row, name in options.items() if row not in own]
+    takes += [f"the {link}" for name, link in GROUPS.items() if name in map(_group, _shown(path, command))]
+    if takes:
+        parts[-1] += f" Takes {', '.join(takes)}."
     if path == "dcc-mcp-cli":
         parts[-1] += " These options go before or after any of its commands."
     parts += [f"```sh\n{examples.strip()}\n```"] if examples else []
-    return "\n\n".join(parts + ([_table(("Option", "Meaning"), rows)] if rows else []))
+    return "\n\n".join(parts + ([_table(("Option", "Meaning"), own)] if own else []))
 
 
 def commands_page():
-    intro = f"# Commands\n\n{NOTICE} [cli.md](cli.md) explains output, failures and jobs."
-    sections = [_section(path, command) for path, command in commands().items() if not command.hidden]
-    return "\n\n".join([intro, *sections]) + "\n"
+    everything = {
+        path: command
+        for path, command in commands().items()
+        if not command.hidden and not path.startswith("dcc-mcp-server update")
+    }
+    shared = _shared(everything)
+    parts = [
+        f"# Commands\n\n{NOTICE} [cli.md](cli.md) explains output, failures and jobs, and\n"
+        "[settings.md](settings.md#in-place-of-a-flag) lists the variables that stand for options.\n"
+        "`dcc-mcp-server update` is the same as [`dcc-mcp-cli update`](#dcc-mcp-cli-update).",
+        "## Shared options\n\nA command has the options in its own table, and those of these that it names.",
+        _table(("Option", "Meaning"), shared),
+        *(_section(path, command, shared) for path, command in everything.items()),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 def settings_page():
@@ -138,11 +173,16 @@ def settings_page():
         parts += [f"## {group}", _table(("Flag", "Variable", "Default", "Meaning"), rows)]
     uses = {}
     for path, command in everything.items():
-        for param in command.params:
-            if param.envvar and (" " not in path or _group(param) != "Global options"):
+        for param in _shown(path, command):
+            if param.envvar and path not in ("dcc-mcp-tunnel-relay", "dcc-mcp-tunnel-agent"):
                 uses.setdefault(param.envvar, []).append(f"`{path} {param.opts[0]}`")
     rows = [(f"`{variable}`", ", ".join(flags)) for variable, flags in sorted(uses.items())]
-    parts += ["## In place of a flag", _table(("Variable", "[Flag](commands.md)"), rows)]
+    parts += [
+        "## In place of a flag",
+        "Each flag of `dcc-mcp-tunnel-relay` and `dcc-mcp-tunnel-agent` has a variable named after both, as\n"
+        "`DCC_MCP_TUNNEL_AGENT_CA_FILE` is for `--ca-file`. The others are:",
+        _table(("Variable", "[Flag](commands.md)"), rows),
+    ]
     for title, variables in other_variables().items():
         parts += [f"## {title}", *([variables.pop("intro")] if "intro" in variables else [])]
         rows = [(", ".join(f"`DCC_MCP_{name}`" for name in names.split()), text) for names, text in variables.items()]
