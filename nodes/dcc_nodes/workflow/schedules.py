@@ -87,15 +87,9 @@ class Scheduler:
         delivery, facts = digest(schedule.id, body), {"schedule_id": schedule.id, "workflow": schedule.workflow}
         try:
             async with self._one_at_a_time:
-                if (earlier := self._journal.entry(DELIVERIES, delivery)) is not None:
-                    return (
-                        (200, {"status": "duplicate", **facts}) if earlier.done else (409, {"error": "refused_before"})
-                    )
-                try:
-                    started = await self._fire(schedule, delivery, payload=payload)
-                except BusError:  # Or whoever had captured it could start the run at a time of their choosing.
-                    await self._journal.note(DELIVERIES, delivery, Entry())
-                    raise
+                if self._journal.entry(DELIVERIES, delivery) is not None:
+                    return 200, {"status": "duplicate", **facts}
+                started = await self._fire(schedule, delivery, payload=payload)
                 await self._journal.note(DELIVERIES, delivery, Entry(done=True))
         except BusError as error:
             if error.kind == _AT_CAPACITY:
