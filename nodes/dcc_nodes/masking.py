@@ -16,13 +16,12 @@ MASK = "***"
 MAX_ITEMS = 20
 MAX_DEPTH = 4
 MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. Larger ones are searched whole only once something may quote them.
-MAX_EVER_SEARCHED_BYTES = 8 << 20  # Anything larger is taken to hold a secret.
-PIECE_CHARS = 2000
 
+_PIECE_CHARS = 1 << 18  # No other thread runs during one search.
 _UI_ARGUMENTS_KEPT = {"action", "control_id", "snapshot_id", "session_id", "intent", "menu_path", "checked", "role"}
 # Not any key: scripts are full of keyframes.
-_KEYS = "|".join(f"{kind}[_ -]?key" for kind in ("api", "access", "private", "script", "licen[cs]e", "signing"))
-_NAMES = rf"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie|{_KEYS}"
+KEYS = "|".join(f"{kind}[_ -]?key" for kind in ("api", "access", "private", "script", "licen[cs]e", "signing"))
+_NAMES = rf"passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|token|authorization|credential|cookie|{KEYS}"
 _SECRET_NAME = re.compile(_NAMES, re.IGNORECASE)
 _QUOTED = (
     r"[bfru]{0,2}(?:" + "|".join(rf"{quote}(?s:.*?)(?:(?<!\\){quote}|\Z)" for quote in ('"{3}', "'{3}", '"', "'")) + ")"
@@ -37,7 +36,7 @@ _SECRET_TEXT = re.compile(
     r"|\beyJ[\w-]{8,500}\.[\w-]{8,}\.[\w-]*"  # A JSON web token.
     r"|(\bbearer\s)[\w.~+/=-]{8,}"
     r"|(://(?:[^/\s:@]{1,100}:)?)[^/\s]{1,200}(?=@)"
-    r"|\b(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AKIA)[\w-]{16,}"
+    r"|\b(?-i:(?:sk-|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,}|AKIA[A-Z\d]{16,})"
     r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*",
     re.IGNORECASE,
 )
@@ -45,7 +44,7 @@ _SECRET_TEXT = re.compile(
 # Each choice starts with a plain character, which lets `re` skip most places.
 _SUSPECT = re.compile(
     r"passw|passphrase|pwd|secret|token|authorization|credential|cookie|bearer|://|sk-|gh[pousr]_|github_pat_"
-    rf"|xox[abp]-|akia|eyj|{_KEYS}|\?(?:key|sig)=|&(?:key|sig)=|signature="
+    rf"|xox[abp]-|akia|eyj|{KEYS}|\?(?:key|sig)=|&(?:key|sig)=|signature="
 )
 
 
@@ -57,24 +56,11 @@ def mask_text(text: str, limit: int = MAX_STORED_ARGUMENT_CHARS) -> str:
     return shown if len(text) <= limit else f"{shown[:limit]}... ({len(text)} characters)"
 
 
-def may_hold_secret(value: Any) -> bool:
-    """Search all of a value, or of the MessagePack that it is given as."""
-    try:
-        packed = value if isinstance(value, bytes) else msgspec.msgpack.encode(value)
-        if len(packed) > MAX_EVER_SEARCHED_BYTES:
-            return True
-        if len(packed) <= MAX_SEARCHED_BYTES and not _SUSPECT.search(packed.lower().decode("latin-1")):
-            return False
-        whole = msgspec.msgpack.decode(packed)
-        return _holds_secret(msgspec.json.encode(whole), whole)
-    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError):
-        return True
-
-
-def secrets_written(text: str) -> Iterator[str]:
-    """Yield what `mask_text` would mask."""
+def secrets_written(text: str) -> Iterator[tuple[str, str]]:
+    """Yield what `mask_text` would mask, after the text that gave it away."""
     for found in _SECRET_TEXT.finditer(text) if _SUSPECT.search(text.lower()) else ():
-        yield found[0].removeprefix("".join(filter(None, found.groups())))
+        before = "".join(filter(None, found.groups()))
+        yield before, found[0].removeprefix(before)
 
 
 def is_ui_control(tool_slug: str) -> bool:
@@ -99,7 +85,7 @@ def without_steps(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name != "spec"}
 
 
-def secrets_in(value: Any, is_secret: bool = False) -> tuple[str, ...]:
+def secrets_in(value: Any, is_secret: object = False) -> tuple[str, ...]:
     """Return the values that are named as secrets, the longest first."""
     if isinstance(value, dict | list | tuple):
         found = {each for _, item, named in entries_of(value) for each in secrets_in(item, is_secret or named)}
@@ -141,7 +127,7 @@ def redact(known_secret: str, as_json: bytes, path: str) -> tuple[bytes, list[st
         return as_json, []
     paths: list[str] = []
 
-    def masked(value: Any, path: str, is_secret: bool = False) -> Any:
+    def masked(value: Any, path: str, is_secret: object = False) -> Any:
         if isinstance(value, dict | list) and not is_secret:
             keys = value if isinstance(value, dict) else range(len(value))
             shown = {}
@@ -172,7 +158,10 @@ def _cut(ending: str, text: str) -> str:
 
 def is_suspect(as_json: bytes) -> bool:
     """Without its numbers, a mesh is next to nothing to search."""
-    return _SUSPECT.search(as_json.translate(None, b"0123456789.,[]").decode().lower()) is not None
+    text = as_json.translate(None, b"0123456789.,[]").decode().lower()
+    if len(text) <= _PIECE_CHARS:
+        return _SUSPECT.search(text) is not None
+    return any(_SUSPECT.search(text, start, start + _PIECE_CHARS + 20) for start in range(0, len(text), _PIECE_CHARS))
 
 
 def _holds_secret(as_json: bytes, arguments: Any) -> bool:
@@ -183,28 +172,26 @@ def _holds_secret(as_json: bytes, arguments: Any) -> bool:
                 if is_secret:
                     return True
                 pending.append(item)
-        elif isinstance(value, str):
-            # In pieces that overlap, so that the slow pattern passes over most of a picture in base64.
-            pieces = (value[start : start + 2 * PIECE_CHARS] for start in range(0, len(value), PIECE_CHARS))
-            if any(_SUSPECT.search(piece.lower()) and _SECRET_TEXT.search(piece) for piece in pieces):
-                return True
+        elif isinstance(value, str) and _SECRET_TEXT.search(value):
+            return True
     return False
 
 
-def entries_of(container: Any) -> Iterator[tuple[str, Any, bool]]:
-    """Yield each key and item, and whether the item is named as a secret: by its key, or by the text beside it."""
+def entries_of(container: Any) -> Iterator[tuple[str, Any, str]]:
+    """Yield each key and item, and the name that marks the item as a secret, if any: its key, or the text beside it."""
     if isinstance(container, dict):
         label = container.get("name") or container.get("key")
         for key, item in container.items():
             name = str(key)[:100]
-            yield name, item, _names_secret(name) or (name == "value" and _names_secret(label))
+            yield name, item, _secret_name(name) or (_secret_name(label) if name == "value" else "")
     else:
         for before, item in zip(itertools.chain([None], container), container, strict=False):
-            yield "", item, _names_secret(before) and (str(before).startswith("-") or len(container) == 2)
+            name = _secret_name(before)
+            yield "", item, name if name.startswith("-") or len(container) == 2 else ""
 
 
-def _names_secret(text: Any) -> bool:
-    return isinstance(text, str) and _SECRET_NAME.search(text[:100]) is not None
+def _secret_name(text: Any) -> str:
+    return text[:100] if isinstance(text, str) and _SECRET_NAME.search(text[:100]) else ""
 
 
 def _reduce(value: Any, depth: int) -> Any:

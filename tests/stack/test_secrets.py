@@ -1,5 +1,7 @@
 """What a call may repeat of a secret is given to its caller, and is in no file of the daemon's."""
 
+import json
+
 import pytest
 
 from harness import Stack, wait_for
@@ -29,6 +31,13 @@ def job_of(host, tool, **arguments):
     return status
 
 
+def over_mcp(host, tool, **arguments):
+    params = {"name": "call", "arguments": {"tool_slug": host.slug(tool), "arguments": arguments}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    _, body = host.stack.post("/mcp", message, {"Accept": "application/json"})
+    return json.loads(body["result"]["content"][0]["text"])
+
+
 @pytest.fixture(scope="module")
 def host():
     with Stack() as stack:
@@ -43,7 +52,7 @@ def test_a_result_with_a_secret_is_repeated_from_memory_and_never_run_again(stac
     scripts = {
         "given": f"{count}password = {SECRET!r}; result = password",
         "given-late": f"{count}{PADDING}password = {SECRET!r}; result = password",
-        "returned": f"{count}result = {{'tok' + 'en': {SECRET[::-1]!r}[::-1]}}",
+        "returned": f"{count}result = {{'api_tok' + 'en': {SECRET[::-1]!r}[::-1]}}",
         "plain": f"{count}result = 'plain'",
         "plain-and-long": f"{count}{PADDING}result = 'plain'",
     }
@@ -70,13 +79,51 @@ def test_a_result_with_a_secret_is_repeated_from_memory_and_never_run_again(stac
     assert runs.read_text() == "x" * 6
 
 
+def test_a_harmless_result_outlasts_the_daemon(stack):
+    stack.start_daemon()
+    host = stack.start_host()
+    scripts = [
+        "result = {'tokens': 123456, 'token': 'catmullClark', 'url': 'ssh://git@farm.example/a?key=sh010'}",
+        "tokens = 'sh010_v003'.split('_')  # ***\nresult = tokens",
+        f"api_key = {SECRET!r}; result = 'rendered'",
+        f"{PADDING}api_key = {SECRET!r}; result = 'rendered'",
+        "result = [[n / 3, 0.5, 0.25] for n in range(350_000)]",
+        "#" * (9 << 20) + "\nresult = 'long'",
+    ]
+    jobs = [job_of(host, "execute_python", code=code) for code in scripts]
+    assert all(job["result"] for job in jobs) and files_with(stack, SECRET) == []
+    restart(stack)
+    again = [host.call("jobs_get_status", job_id=job["job_id"])["structuredContent"] for job in jobs]
+    assert [each == job for each, job in zip(again, jobs, strict=True)] == [True] * len(scripts)
+
+
+@pytest.mark.parametrize("is_job", [False, True])
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"password = {SECRET!r}; result = [*range(20_000), password]",
+        f"result = [*range(20_000), {{'pass' + 'word': {SECRET[::-1]!r}[::-1]}}]",
+    ],
+    ids=["given", "returned"],
+)
+def test_a_long_mcp_result_with_a_secret_is_paged_from_memory(host, code, is_job):
+    if is_job:
+        job_id = job_of(host, "execute_python", code=code)["job_id"]
+        preview = over_mcp(host, "jobs_get_status", job_id=job_id)
+    else:
+        preview = over_mcp(host, "execute_python", code=code)
+    rest = preview["truncated"]["next_step"]["arguments"]["arguments"]
+    assert SECRET in str(over_mcp(host, "artefact_read", **rest | {"offset": 20_000}))
+    assert files_with(host.stack, SECRET) == []
+
+
 def test_a_jobs_progress_is_not_stored_with_a_secret(host):
     code = f"import dcc_mcp_core; password = {SECRET!r}; dcc_mcp_core.report_progress(1, 2, password)"
     assert job_of(host, "execute_python", code=code)["progress"]["message"] == SECRET
     assert files_with(host.stack, SECRET) == []
 
 
-@pytest.mark.parametrize("padding", [PADDING, "#" * (9 << 20) + "\n"], ids=["long", "too long to search"])
+@pytest.mark.parametrize("padding", [PADDING, "#" * (9 << 20) + "\n"], ids=["long", "very long"])
 def test_an_error_cannot_quote_a_secret_from_deep_in_long_arguments(host, padding):
     given = {"code": f"{padding}password = {SECRET!r}; int(password)"}
     assert SECRET in str(host.post("execute_python", given))

@@ -54,6 +54,7 @@ def test_a_spec_that_only_names_secrets_is_kept():
     with new_stack() as stack:
         stack.start_host()
         step = Ledger(stack).step("a", give={"token": "{{inputs.n}}", "code": "password='{{inputs.n}}'"})
+        step["args"]["give"] |= {"max_tokens": 500, "cookie": "gobo.png", "more": "tokens = name.split('_')"}
         run = finish(stack, step, gate(), inputs={"n": 1})["workflow_id"]
         decide(stack, run, "ask", approved=False)
         restart(stack)
@@ -67,6 +68,20 @@ def test_a_repeat_finds_a_run_with_secret_inputs_after_a_restart():
         run = start(stack, gate(), **given)
         restart(stack)
         assert start(stack, gate(), **given) == run
+
+
+def test_a_global_key_keeps_a_harmless_output_whole():
+    with new_stack() as stack:
+        stack.start_host()
+        ledger, keyed = Ledger(stack), {"idempotency_key": "k", "idempotency_scope": "global"}
+        steps = (
+            ledger.step("count", give={"tokens": "{{inputs.n}}"}, policy=keyed),
+            ledger.step("use", "{{steps.count.output.context.given.tokens}} used"),
+        )
+        finish(stack, *steps, inputs={"n": 123456})
+        restart(stack)
+        finish(stack, *steps, inputs={"n": 1})
+        assert ledger.lines() == ["count", "123456 used", "123456 used"]
 
 
 def test_a_global_key_shares_a_secret_only_through_memory():

@@ -12,8 +12,10 @@ from dcc_bridges.mcp.protocol import Json
 from dcc_bridges.mcp.request import Request
 from dcc_bus import artefacts
 from dcc_bus.errors import BusError
+from dcc_nodes import credentials
 from dcc_nodes.gateway.calls.own_tools import GATEWAY_TOOLS
 from dcc_nodes.gateway.services import previews
+from dcc_nodes.gateway.services.artefacts import put_private
 from dcc_nodes.host.results import failed
 
 MAX_TEXT_BYTES = 30_000  # Claude Code takes 25,000 tokens, and a mesh's numbers are about 1.5 bytes a token.
@@ -52,21 +54,26 @@ def plain(payload: Any, toon: bool = False, is_error: bool = False) -> Json:
     return {"content": [block], "isError": is_error}
 
 
-async def fitted(payload: Any, toon: bool = False, is_error: bool = False) -> tuple[Json, Any]:
+async def fitted(
+    payload: Any, toon: bool = False, is_error: bool = False, request: Request | None = None
+) -> tuple[Json, Any]:
     """Return a result that every client accepts, and the payload in it: the one given, or a preview of that."""
     text = to_json(payload)
     if len(text) > MAX_TEXT_BYTES or (toon and len(to_toon(payload).encode()) > MAX_TEXT_BYTES):
-        payload = await asyncio.to_thread(_preview, text)
+        caller = request and request.caller
+        is_private = caller and (caller.is_private or (caller.record and caller.record.is_private))
+        uri = put_private(text) if is_private or await asyncio.to_thread(credentials.shown_by, payload) else None
+        payload = await asyncio.to_thread(_preview, text, uri)
     elif not toon:
         return {"content": [{"type": "text", "text": text.decode()}], "isError": is_error}, payload
     return plain(payload, toon, is_error), payload
 
 
-def _preview(text: bytes) -> Json:
+def _preview(text: bytes, uri: str | None) -> Json:
     shown, cuts = previews.preview(text, PREVIEW_BYTES)
     note: Json = {"total_bytes": len(text), "cuts": cuts}
     try:
-        uri = artefacts.put_bytes(text, "application/json").uri
+        uri = uri or artefacts.put_bytes(text, "application/json").uri
     except BusError as error:
         note["hint"] = f"This is a preview, and the rest could not be kept. {error.message}"
     else:
@@ -77,7 +84,7 @@ def _preview(text: bytes) -> Json:
     return (shown if keeps_shape else {"preview": shown}) | {"truncated": note}
 
 
-async def _fit_own(result: Json) -> Json:
+async def _fit_own(result: Json, request: Request) -> Json:
     """Fit a result that a tool made itself. Clients limit its text by tokens, and the whole by bytes."""
     others = [block for block in result["content"] if block["type"] != "image"]
     texts = [block.get("text") or block.get("resource", {}).get("text") for block in others]
@@ -86,7 +93,7 @@ async def _fit_own(result: Json) -> Json:
     if too_long or len(to_json(others)) > pictures.MAX_RESULT_BYTES * 3 // 4:
         whole = {"content": others, **({} if structured is None else {"structuredContent": structured})}
         images = [block for block in result["content"] if block["type"] == "image"]
-        result, _ = await fitted(whole, is_error=result["isError"])
+        result, _ = await fitted(whole, is_error=result["isError"], request=request)
         result["content"] += images
     return await pictures.fit_blocks(result)
 
@@ -98,17 +105,17 @@ def refusal(error: BusError) -> Json:
 async def of_call(response: Json, request: Request, toon: bool) -> Json:
     """The result of the `call` tool."""
     if (own := _own_result(response, request)) is not None:
-        return await _fit_own(own)
+        return await _fit_own(own, request)
     trimmer = _Trimmer()
     payload = trimmer.batch(response) if "results" in response else trimmer.response(response)
     payload["request_id"] = response["request_id"]
-    return (await trimmer.result(payload, toon))[0]
+    return (await trimmer.result(payload, toon, request))[0]
 
 
 async def of_tool(response: Json, request: Request, toon: bool) -> Json:
     """The result of a tool that was called by its own name: its output, with no wrapper."""
     if (own := _own_result(response, request)) is not None:
-        return await _fit_own(own)
+        return await _fit_own(own, request)
     trimmer = _Trimmer()
     extras = trimmer.response(response)
     output, hints = extras.pop("output"), response["_meta"].get("dcc.next_tools")
@@ -121,7 +128,7 @@ async def of_tool(response: Json, request: Request, toon: bool) -> Json:
         payload = output | extras
     else:
         payload = {"output": output, **extras} if extras else output
-    result, payload = await trimmer.result(payload, toon)
+    result, payload = await trimmer.result(payload, toon, request)
     if isinstance(payload, dict) and len(result["content"]) == 1:  # Beside it, some clients drop every block.
         result["structuredContent"] = payload
     return result | {"_meta": {"dcc.next_tools": hints}} if hints else result
@@ -131,11 +138,11 @@ async def of_job(job: Json, request: Request) -> Json:
     """The result of a job that has ended with one."""
     response = {"slug": "", "output": job["result"], "stdout": job.get("stdout"), "_meta": {}}
     if (own := _own_result(response, request)) is not None:
-        return await _fit_own(own)
+        return await _fit_own(own, request)
     trimmer = _Trimmer()
     output = trimmer.job_output(job)
     payload = {"output": output, **pick(job, "stdout", "adapter_job", "next_tools"), "request_id": job["job_id"]}
-    return (await trimmer.result(output if request.is_pinned and len(payload) == 2 else payload, toon=False))[0]
+    return (await trimmer.result(output if request.is_pinned and len(payload) == 2 else payload, False, request))[0]
 
 
 def _own_result(response: Json, request: Request) -> Json | None:
@@ -162,10 +169,10 @@ class _Trimmer:
         self.is_error = False
         self.pictures: list[pictures.Picture] = []
 
-    async def result(self, payload: Any, toon: bool) -> tuple[Json, Any]:
+    async def result(self, payload: Any, toon: bool, request: Request) -> tuple[Json, Any]:
         # First, because each picture's note in the payload then gives its size.
         shown = await pictures.fit(self.pictures, 2 * MAX_TEXT_BYTES) if self.pictures else ()
-        result, payload = await fitted(payload, toon, self.is_error)
+        result, payload = await fitted(payload, toon, self.is_error, request)
         result["content"] += shown
         return result, payload
 

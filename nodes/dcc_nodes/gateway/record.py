@@ -8,12 +8,13 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes import masking
+from dcc_nodes import credentials, masking
 from dcc_nodes.gateway.access.grants import Grant
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.host.results import failed
 
 Lane = Literal["read", "edit", "worker"]
+NOT_KEPT = "Not kept, because it may quote a secret."
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(?:-.*)?")
 
@@ -65,21 +66,24 @@ class Step(Struct, gc=False):
     poll_tool: str | None = None  # Reports on a job that the tool starts by itself.
     refusal: Json | None = None  # The error that kept it out of its batch.
     is_ui_control: bool = False  # What it types, and what it reads off the screen, is not kept.
-    beyond_excerpt: Literal["clean", "secret", "unsearched"] = "clean"  # The arguments that are not stored.
+    secrecy: Literal["clean", "secret", "unsearched"] = "clean"  # What `search` made of all its arguments.
 
     @property
     def may_repeat_secret(self) -> bool:
         """A result or a message may quote any argument, with nothing to mark it as the secret that it was."""
-        return self.beyond_excerpt != "clean" or masking.MASK in self.arguments
+        return self.secrecy != "clean" or masking.MASK in self.arguments
 
-    def search(self, arguments: Any) -> None:
-        self.beyond_excerpt = "secret" if masking.may_hold_secret(arguments) else "clean"
+    def search(self, arguments: Any, known: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """`known` are secrets that no name gives away. They are in the arguments if it is marked already."""
+        found = credentials.found_in(arguments) + (known if self.secrecy == "secret" else ())
+        self.secrecy = "secret" if found else "clean"
+        return found
 
 
-def storable_message(text: str, steps: list[Step], limit: int = 500) -> str:
+def storable_message(text: str, steps: list[Step]) -> str:
     if any(step.may_repeat_secret for step in steps):
-        return "Not kept, because the arguments may have held a secret."
-    return masking.mask_text(text, limit)
+        return NOT_KEPT
+    return masking.mask_text(text, 500)
 
 
 class Record(Struct):
@@ -141,6 +145,10 @@ class Record(Struct):
             return "cancelled" if self.cancel_asked and self.method == "batch" else "failed"
         return "completed"
 
+    @property
+    def is_private(self) -> bool:
+        return any(step.is_ui_control or step.secrecy == "secret" for step in self.steps)
+
     def fail(self, error: BusError) -> None:
         self.error = error.to_dict() | ({"started": error.started or UNKNOWN} if self.ran_before else {})
 
@@ -150,7 +158,7 @@ class Record(Struct):
         def masked(said: Json | None) -> Json | None:
             if not said or not (text := said.get("message")):
                 return said
-            return said | {"message": storable_message(text, self.steps, masking.MAX_SEARCHED_BYTES)}
+            return said | {"message": NOT_KEPT} if self.is_private or credentials.shown_by(text) else said
 
         if self.error is None and self.progress is None and self.method != "batch":
             return self

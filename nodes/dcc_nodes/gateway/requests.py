@@ -45,6 +45,7 @@ class Caller(Struct, eq=False):
     grant: Grant = OWNER  # Its principal is the one above.
     base_url: str | None = None  # How it reached the gateway, if not over loopback.
     record: Any = None  # Of its latest call, for an edge to name the trace.
+    is_private: bool = False  # Whether its answer has a private result of some other call than that one.
 
 
 class AgentContext(Struct, frozen=True):

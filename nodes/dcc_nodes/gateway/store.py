@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from dcc_bus.errors import BusError
-from dcc_nodes import limits, masking
+from dcc_nodes import limits
 from dcc_nodes.gateway import schema
 from dcc_nodes.gateway.audit import blocks
 from dcc_nodes.gateway.memory_only import MemoryOnly
@@ -61,6 +61,7 @@ _PRUNE_WITH_AUDIT = (
 )
 
 Value = TypeVar("Value")
+Outcome = tuple[Record, bytes | None, Callable[[], bool]]  # The last searches the reply, on the writer's thread.
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
@@ -193,28 +194,29 @@ class Store:
             self._spare.append(connection)
 
     def save(self, record: Record) -> asyncio.Future[int]:
-        return self._on_thread(self._saving(record, None))
+        return self._on_thread(self._saving(record))
 
-    def save_all(self, calls: list[tuple[Record, bytes | None]], are_masked: bool = False) -> asyncio.Future[int]:
+    def save_all(self, calls: Sequence[tuple[Record, bytes | None] | Outcome]) -> asyncio.Future[int]:
         """Store calls with their hosts' replies, in one transaction."""
-        writes = [self._saving(record, reply, are_masked) for record, reply in calls]
+        writes = [self._saving(*call) for call in calls]
         return self.transact(lambda _: sum(write() for write in writes))
 
-    def _saving(self, record: Record, reply: bytes | None, is_masked: bool = False) -> Callable[[], int]:
-        """Return the write of a record as it is now. What may hold a secret stays in memory."""
+    def _saving(
+        self, record: Record, reply: bytes | None = None, is_secret: Callable[[], bool] = lambda: False
+    ) -> Callable[[], int]:
+        """Return the write of a record as it is now. What holds a secret stays in memory."""
         if record.never_started and not record.job:  # It gives its request id up, so that it can be retried.
             return lambda: self._writer.execute("DELETE FROM calls WHERE id = ?", (record.id,)).rowcount
         key = None if record.never_started or record.request_id is None else record.key
         head, safe = (record.id, key, bool(record.job), record.completed_at), record.storable()
         stored = msgspec.json.encode(safe)
         whole = msgspec.json.encode(record) if safe is not record and record.completed_at else None
-        is_private = any(step.may_repeat_secret or step.is_ui_control for step in record.steps)
 
         def write() -> int:
             result = reply
             if whole:
                 self._memory.put(stored, whole)
-            if reply and not is_masked and (is_private or masking.may_hold_secret(reply)):
+            if reply and is_secret():
                 self._memory.put(record.id, reply)
                 result = IN_MEMORY
             statement = "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)"

@@ -31,8 +31,7 @@ async def run_chain(calls: Calls, host: Instance, given: Json, caller: Caller, o
             output = (await calls.call(request, caller))["output"]
         except BusError as error:
             output = skill_error(error.message, error.kind, started=error.started)
-        if caller.record and any(each.may_repeat_secret or each.is_ui_control for each in caller.record.steps):
-            own.beyond_excerpt = "secret"
+        own.is_ui_control |= bool(caller.record and caller.record.steps[0].is_ui_control)
         label = step.get("label") or step["action"]
         results.append({"step": index, "label": label, "success": not failed(output), "output": output})
         if failed(output) and step.get("stop_on_failure", True):

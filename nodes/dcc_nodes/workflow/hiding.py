@@ -8,15 +8,12 @@ from typing import Any
 
 import msgspec
 
-from dcc_nodes import masking
-from dcc_nodes.workflow import expressions
+from dcc_nodes import credentials, masking
 
 MIN_CHARS = 6  # Or a `token_count` of 1 would spoil every output that has a 1 in it.
 MAX_FOLLOWED = 100  # Of the secrets that a run's tools have returned, the latest.
 
 _ON_SCREEN = ("value", "options", "images")
-_QUOTED = re.compile(r"""[bfru]{0,2}(['"]+)(.*)\1""", re.DOTALL)
-_CODE = re.compile(r"[a-z_.]+([(\[].*)?")
 
 
 def returned(output: Any) -> tuple[str, ...]:
@@ -31,13 +28,8 @@ def returned(output: Any) -> tuple[str, ...]:
 
 def written_in(values: Any, source: str) -> tuple[bool, tuple[str, ...]]:
     """Whether a spec's values or comments hold a secret, and those to look for elsewhere. A template only names one."""
-    texts = re.findall(r"#.*", source)
-    expressions.map_text(values, texts.append)
-    named = [each for each in masking.secrets_in(values) if "{{" not in each]
-    in_text = [each for text in texts for each in masking.secrets_written(text) if "{{" not in each]
-    # In `token = result` the word is code, and masking it everywhere would spoil the outputs.
-    bare = [quoted[2] if (quoted := _QUOTED.fullmatch(each)) else each for each in in_text if not _CODE.fullmatch(each)]
-    return bool(named or in_text), tuple(each for each in named + bare if len(each) >= MIN_CHARS)[:MAX_FOLLOWED]
+    found = credentials.found_in([values, {"comments": re.findall(r"#.*", source)}])
+    return bool(found), tuple(each for each in found if len(each) >= MIN_CHARS)[:MAX_FOLLOWED]
 
 
 def without_screen(output: Any) -> Any:
@@ -60,7 +52,7 @@ def longest_first(*secrets: str) -> tuple[str, ...]:
     return tuple(sorted(set(secrets), key=len, reverse=True))
 
 
-def _without_named(value: Any, is_secret: bool = False) -> Any:
+def _without_named(value: Any, is_secret: object = False) -> Any:
     """For a list of more secrets than could each be looked for everywhere."""
     if isinstance(value, dict | list):
         items = [_without_named(item, is_secret or named) for _, item, named in masking.entries_of(value)]

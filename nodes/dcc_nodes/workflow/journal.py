@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from dcc_bus.errors import BusError
-from dcc_nodes import masking
+from dcc_nodes import credentials, masking
 from dcc_nodes.gateway.access.grants import OWNER, Grant
 from dcc_nodes.gateway.memory_only import MemoryOnly
 from dcc_nodes.gateway.record import Origin, Record
@@ -166,7 +166,9 @@ class Journal:
 
     def share(self, name: str, entry: Entry, secrets: tuple[str, ...], keep_secs: float) -> Awaitable[int]:
         """Under a global key, which outlasts the run. So only memory has an output that holds a secret."""
-        safe = entry.without_secrets(secrets)
+        found, safe = credentials.found_in(entry.output), entry
+        if found or entry.is_screen or credentials.shown_by(entry.output, secrets):
+            safe = entry.without_secrets(secrets + found)
         if safe.erased:
             self._memory.put(name.encode() + _encode(safe), _encode(msgspec.structs.replace(entry, secrets=secrets)))
         return self.note(GLOBAL_KEYS, name, safe, keep_secs)

@@ -20,7 +20,7 @@ _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": 
 
 def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | None:
     """`size` is that of the host's reply, or 0 if it is unknown."""
-    if masking.MASK in step.arguments or step.beyond_excerpt == "secret" or step.is_ui_control:
+    if masking.MASK in step.arguments or step.secrecy == "secret" or step.is_ui_control:
         return None
     output, changes = result.get("output"), None
     pictures: list[Picture] = []
@@ -32,7 +32,7 @@ def keep(step: Step, result: Json, size: int) -> tuple[str, list[Picture]] | Non
         if isinstance(output.get("content"), list):
             output = output | {"content": _without_data(output["content"], pictures)}
     parts = {"output": output, "stdout": result.get("stdout"), "changes": changes}
-    if step.beyond_excerpt == "unsearched":
+    if step.secrecy == "unsearched":
         parts |= {"output": "Not kept, because the arguments were too long to search for secrets.", "stdout": None}
     if size and size - sum(len(data) for _, data in pictures) <= limits.MAX_WHOLE_RESULT_BYTES:
         with suppress(TypeError, RecursionError):

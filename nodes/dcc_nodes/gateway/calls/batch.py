@@ -127,6 +127,7 @@ async def _one_by_one(calls: Calls, request: BatchRequest, record: Record, calle
             items.append(batch_item(index, item.tool_slug, {}, error.to_dict()))
         else:
             items.append(batch_item(index, item.tool_slug, response))
+            caller.is_private |= part.is_private or part.record.is_private
             job = response["_meta"].get("dcc.job")
             if job == "promoted" or (job and decides_the_rest):  # Later calls may depend on this one.
                 items[-1]["note"] = "This call is still running, as a job. The calls after it did not run."

@@ -299,9 +299,6 @@ class Dispatcher:
     ) -> None:
         record = call.record
         call.host.queue.remove(call)
-        if call.size > masking.MAX_SEARCHED_BYTES:
-            call.unsearched = call.params
-        call.result, call.params = result, None
         record.completed_at = time.time()
         if error is not None:
             record.fail(error)
@@ -309,8 +306,9 @@ class Dispatcher:
             record.tool_failed = (
                 record.batch_failed(result) if record.method == "batch" else failed(result.get("output"))
             )
-        if call.unsearched and (error is not None or record.tool_failed):
+        if error is not None or record.tool_failed or (body and len(body) > masking.MAX_SEARCHED_BYTES):
             call.search_arguments()
+        call.result, call.params = result, None
         if call.timer is not None:
             call.timer.cancel()
         if call.question is not None:
@@ -362,10 +360,9 @@ class Dispatcher:
             for call, _ in ended:
                 self._forget(call)
 
-        for call, _ in ended:
-            call.search_arguments()
         if ended:
-            self._store.save_all([(call.record, body) for call, body in ended]).add_done_callback(saved)
+            outcomes = [(call.record, body, call.shows_secret) for call, body in ended]
+            self._store.save_all(outcomes).add_done_callback(saved)
 
     def _save_first(self, call: Call) -> None:
         def saved(saving: asyncio.Future[int]) -> None:
@@ -378,6 +375,7 @@ class Dispatcher:
                 self.finish(call, error=error)
             self.feed(call.host)
 
+        call.search_arguments()
         call.saving = self._store.save(call.record)
         call.saving.add_done_callback(saved)
 

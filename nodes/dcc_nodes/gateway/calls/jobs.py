@@ -69,6 +69,8 @@ class Jobs:
             await self._dispatcher.sleep_on(call, wait_secs)
         if call is not None and call.done:
             await self.confirm_end(record)
+        if caller is not None:
+            caller.is_private |= record.is_private
         status = job_status(record)
         if record.completed_at is None or record.error is not None:
             return status

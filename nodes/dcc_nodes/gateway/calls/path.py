@@ -188,7 +188,7 @@ class Calls:
                 result["request_id"], record.completed_at = record.request_id or record.id, time.time()
                 self._audit.note(record, {})
                 if record.request_id is not None:
-                    await self._store.save_all([(record, msgspec.msgpack.encode({"result": result}))], are_masked=True)
+                    await self._store.save_all([(record, msgspec.msgpack.encode({"result": result}))])
                 return result
 
         return await asyncio.shield(once())  # A caller that leaves must not cut it in half.
@@ -265,7 +265,7 @@ def note_arguments(request: CallRequest, step: Step, secrets: tuple[str, ...]) -
     """For a call that is refused, or whose caller knows of secrets that no name gives away."""
     given = (request.params if request.arguments is None else request.arguments) or {}
     if secrets and (masked := masking.without(given, secrets)) != given:
-        given, step.beyond_excerpt = masked, "secret"
+        given, step.secrecy = masked, "secret"
     else:
         step.search(given)
     is_ui_control = step.is_ui_control if step.skill else masking.is_ui_control(request.tool_slug)

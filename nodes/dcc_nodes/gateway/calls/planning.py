@@ -53,7 +53,7 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
         poll_tool,
     )
     if len(packed) > masking.MAX_SEARCHED_BYTES:
-        step.beyond_excerpt = "unsearched"
+        step.secrecy = "unsearched"
     if tool is UNDO:
         return Plan(tool, "undo", "edit", _undo_params(host, checked, origin), 0, step)
     if tool.served_by:
@@ -61,7 +61,7 @@ def plan(host: Instance, tool: Tool, given: Json, origin: Origin, policy: Policy
             step.arguments, step.is_ui_control = masking.excerpt(masking.without_input(checked)), True
         elif tool.served_by == "workflow":
             step.arguments = masking.excerpt(masking.without_steps(checked))
-            step.search(packed)
+            step.search(checked)
         params: Json = {"served_by": tool.served_by, "name": tool.short_name, "arguments": checked}
         return Plan(tool, "serve", "read" if read_only else "edit", params, len(packed), step)
     affinity = tool.affinity if tool.in_process else "any"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from dcc_bus.errors import UNKNOWN, BusError
-from dcc_nodes import limits
+from dcc_nodes import credentials, limits
 from dcc_nodes.gateway.record import Record
 from dcc_nodes.gateway.requests import Caller, Json
 
@@ -38,7 +38,7 @@ class Call(Struct, eq=False):
     stop: BusError | None = None  # Why it has been cancelled.
     interrupted: bool = False  # Whether that reaches a tool that has started.
     result: Json | None = None
-    unsearched: Json | None = None  # The params of a large call that has ended.
+    secrets: tuple[str, ...] | None = None  # In its arguments, once they have been searched.
     timer: asyncio.TimerHandle | None = None
     waiters: list[asyncio.Future[None]] = []
     watchers: list[Callable[[Record], None]] = []
@@ -47,12 +47,19 @@ class Call(Struct, eq=False):
         self.keep = self.record.lane != "read"
 
     def search_arguments(self) -> None:
-        """Those of a large call, which were sent unsearched. It costs too much for a result that nobody stores."""
-        params, self.unsearched = self.unsearched, None
-        steps = (step for step in self.record.steps if not step.refusal)
-        for step, sent in zip(steps, params.get("calls", [params]) if params else (), strict=False):
-            if step.beyond_excerpt == "unsearched":
-                step.search(sent["arguments"])
+        """That costs too much for a call of which nothing but the audit's row is stored."""
+        if self.secrets is None and self.params is not None:
+            self.secrets, known = (), self.caller.secrets if self.caller else ()
+            steps = (step for step in self.record.steps if not step.refusal)
+            for step, sent in zip(steps, self.params.get("calls", [self.params]), strict=False):
+                if step.may_repeat_secret:
+                    self.secrets += step.search(sent.get("arguments"), known)
+
+    def shows_secret(self) -> bool:
+        """Whether its result must stay off the disk. Only the daemon that sent a secret can look for it."""
+        if self.record.is_private and (not self.secrets or any(step.is_ui_control for step in self.record.steps)):
+            return True
+        return credentials.shown_by(self.result, self.secrets or ())
 
     @property
     def done(self) -> bool:

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 
 import msgspec
 
 from dcc_bus import artefacts
 from dcc_bus.errors import BusError
+from dcc_nodes.gateway.memory_only import MemoryOnly
 from dcc_nodes.gateway.requests import Json
 from dcc_nodes.gateway.services import previews
 from dcc_nodes.host.results import skill_image, skill_success
 
 MAX_FILE_BYTES = 32 << 20
 PAGE_BYTES = 24_000  # With its wrapping, a page must itself fit in an MCP result.
+
+_private = MemoryOnly()
+
+
+def put_private(as_json: bytes) -> str:
+    """Return the URI of an artefact that is in no file, and lasts only as long as the daemon."""
+    uri = f"artefact://sha256/{hashlib.sha256(as_json).hexdigest()}"
+    _private.put(uri, as_json)
+    return uri
 
 
 class Artefacts:
@@ -22,6 +33,8 @@ class Artefacts:
 
     async def read(self, uri: str, max_bytes: int, of_json: int = 0) -> tuple[str, bytes]:
         def load() -> tuple[str, bytes]:
+            if (data := _private.get(uri)) is not None and len(data) <= max(max_bytes, of_json):
+                return "application/json", data
             found = artefacts.find(uri)
             if found.size_bytes > max(max_bytes, of_json if found.mime == "application/json" else 0):
                 ways = f"Page through JSON with artefact_read. Any file is at {found.path}, and at GET /v1/artefacts."
