@@ -61,7 +61,7 @@ def other_variables():
     """Those that no flag stands for, by section. Only their meanings are written by hand, in variables.toml."""
     sections = tomllib.loads((HERE / "variables.toml").read_text(encoding="utf-8"))
     context = " ".join(name.upper() for name in skill_folders._CONTEXT if name != "reserved_for")
-    sections["Hosts"][context] = "The work that the host was started for, shown in its metadata"
+    sections["Hosts"][context] = "The work that the host was started for, for its metadata and `scene_hint`"
     for kind, facts in destinations.KINDS.items():
         names = " ".join(f"{kind}_{field}".upper() for field in ("url", *facts.defaults))
         sections["The daemon's environment"][names.replace("SENTRY_URL", "SENTRY_DSN")] = (
