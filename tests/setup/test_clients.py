@@ -102,23 +102,24 @@ def test_a_stale_entry_is_found_and_mended_and_keeps_what_the_user_added(machine
     [
         ("claude-desktop", ["/Applications/Claude.app/Contents/MacOS/Claude"]),
         ("claude-desktop", ["C:\\Program Files\\WindowsApps\\Claude_1.1_x64__pzs8\\app\\Claude.exe", "-B"]),
-        ("claude-code", ["claude"]),
         ("gemini", ["node", "-I", "gemini"]),
+        (None, ["claude"]),  # Claude Code reads its file again before it writes.
+        (None, ["/usr/bin/gemini"]),  # Other programs have that name.
     ],
 )
-def test_a_client_that_would_write_its_old_settings_back_is_left_out_while_it_runs(machine, name, words):
-    paths = {each: machine.write(*file) for each, file in FILES.items()}
+def test_an_open_client_is_set_up_and_one_that_may_undo_that_is_named(machine, name, words):
+    paths = [machine.write(*file) for file in FILES.values()]
     machine.write("gemini", "input()")
     options = {"executable": os.path.realpath(sys.executable), "stdin": subprocess.PIPE, "cwd": machine.folder}
     environment = machine.env | {"PYTHONHOME": sys.base_prefix}
     with subprocess.Popen(words, env=environment, **options):  # A Python under the client's name.
-        [refusal] = machine.setup(status=1)["refused"]
-        assert "Quit" in refusal and ("claude mcp add" in refusal) == (name == "claude-code")
-        assert [each for each, path in paths.items() if b"dcc-mcp" not in path.read_bytes()] == [name]
+        assert ("Quit" in machine.cli("--output", "human", "setup", "--dry-run").stdout) == bool(name)
+        answer = machine.setup()
+        assert answer["open_clients"] == ([name] if name else []) and ("Quit" in answer["message"]) == bool(name)
+        assert all(b"dcc-mcp" in path.read_bytes() for path in paths)
+        assert not machine.setup()["open_clients"]
     with subprocess.Popen(words, env=environment | {"HOME": str(machine.programs)}, **options):
-        assert machine.setup()["status"] == "done"
-    with subprocess.Popen(words, env=environment, **options):
-        assert machine.setup()["status"] == "unchanged"
+        assert not machine.setup("--remove")["open_clients"]
 
 
 def test_doctor_finds_an_entry_that_its_client_has_dropped(machine):

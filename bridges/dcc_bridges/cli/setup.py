@@ -1,9 +1,7 @@
 """`setup` and `install`: show a plan, ask, and carry it out."""
 
 import os
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +10,7 @@ import typer
 from dcc_bridges.cli.invocation import AsJson, Invocation, Json
 from dcc_bridges.cli.terminal import complain, has_person, printable, say, styled, verdict
 from dcc_bridges.setup import clients, dccs, plans
+from dcc_bridges.setup.clients import Client
 from dcc_bridges.setup.dccs import Installation
 from dcc_bridges.setup.places import hosts_dir
 from dcc_bridges.setup.steps import Plan
@@ -67,8 +66,7 @@ def setup(
         advice = "Open your DCC and your client, or restart those that are open."
         if not hosts and not client:
             advice = "No DCC was found. Name one with `dcc-mcp-cli install --dcc-type DCC --dcc-path FOLDER`."
-    note = partial(plans.note_clients, chosen, remove)
-    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=not dry_run, yes=yes, afterwards=note)
+    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=not dry_run, yes=yes, chosen=chosen, remove=remove)
 
 
 def install(
@@ -121,7 +119,7 @@ def install(
         "install_policy": policy,
         "next_steps": [*reading, *_next_steps(dcc, advice)],
     }
-    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=execute, yes=yes)
+    _conclude(ctx.obj, plan, hosts, answer, advice, wanted=execute, yes=yes, chosen={})
 
 
 def _next_steps(dcc: str, how_to_start: str) -> list[Json]:
@@ -182,12 +180,15 @@ def _conclude(
     advice: str,
     wanted: bool,
     yes: bool,
-    afterwards: Callable[[], None] = lambda: None,
+    chosen: dict[str, Client],
+    remove: bool = False,
 ) -> None:
     can_ask = has_person()
     disabled = answer.get("install_policy", {}).get("prompt")
     if run.output == "human" or (wanted and can_ask and not yes):
         _show_plan(plan, hosts, err=run.output != "human")
+        for name in _open_clients(plan, chosen):
+            say(f"Quit {chosen[name].title} wholly first: while it is open, it may undo this.", run.output != "human")
     held: list[Path] = []
     if not wanted:
         status, message = "planned", disabled or "This is only the plan. Nothing was changed."
@@ -199,9 +200,13 @@ def _conclude(
         status, message = "not-confirmed", "Nothing was changed."
     else:
         held = plans.execute(plan)
-        afterwards()
+        plans.note_clients(chosen, remove)
         status, message = ("done", "Done.") if plan.steps else ("unchanged", "There is nothing to change.")
         message += "" if plan.refused and not plan.steps else f" {advice}"
+        answer["open_clients"] = _open_clients(plan, chosen)
+        for name in answer["open_clients"]:
+            again = f"dcc-mcp-cli setup --client {name}{' --remove' * remove}"
+            message += f" Quit {chosen[name].title} wholly now. If it has undone the change, run `{again}`."
     ok = status not in ("disabled", "not-confirmed") and not plan.refused
     if plan.refused:
         message += f" Left out: {len(plan.refused)}."
@@ -214,6 +219,12 @@ def _conclude(
     result = {"success": ok, "status": status, "message": message, **answer, "hosts": list(map(asdict, hosts))}
     result["steps"] = [{"summary": step.summary, "path": str(step.path)} for step in plan.steps]
     run.finish(result | {"refused": plan.refused, "still_in_use": list(map(str, held))}, show, ok)
+
+
+def _open_clients(plan: Plan, chosen: dict[str, Client]) -> list[str]:
+    """They are set up all the same, since setup may be running inside one."""
+    changed = {step.path for step in plan.steps}
+    return [name for name, client in chosen.items() if client.file in changed and client.may_overwrite()]
 
 
 def _show_plan(plan: Plan, hosts: list[Installation], err: bool) -> None:

@@ -1,9 +1,7 @@
 """Where each MCP client lists its servers, and our entry in that list."""
 
 import os
-import shlex
 import shutil
-import subprocess
 import sys
 import sysconfig
 from contextlib import suppress
@@ -30,7 +28,7 @@ class Client:
     table: str = "mcpServers"
     command: str = ""  # Its program on PATH, which shows that it is installed before it has any settings.
     names_type: bool = False
-    overwriter: str = ""  # Its process, if that would write its old settings back.
+    overwriter: str = ""  # Its process, if that may write its old settings back.
 
     def is_installed(self) -> bool:
         has_folder = self.file.parent != Path.home() and self.file.parent.is_dir()
@@ -43,6 +41,9 @@ class Client:
         with suppress(BusError, OSError, ValueError):
             return is_ours(self.entry_in(steps.read(self.file)))
         return False
+
+    def may_overwrite(self) -> bool:
+        return bool(self.overwriter) and running.is_open(self.overwriter)
 
     def snippet(self, port: int) -> str:
         """What `connect` would write into an empty file."""
@@ -67,7 +68,6 @@ class Client:
             new = self._entry(command, port, old or {})
             if old is not None and {"env": {}} | new == {"env": {}} | old:
                 return content
-            self._refuse_if_open(_own_command(new) if self.command == "claude" and old is None else "")
             return config_text.put(content, self.syntax, self.table, ENTRY, new)
 
         return steps.edit(f"Add the server {ENTRY} to {self.title}", self.file, change, users=True)
@@ -76,22 +76,9 @@ class Client:
         def change(content: bytes | None) -> bytes | None:
             if ENTRY.encode() not in (content or b"") or not is_ours(self.entry_in(content)):
                 return content
-            self._refuse_if_open(f"claude mcp remove --scope user {ENTRY}" if self.command == "claude" else "")
             return config_text.put(content, self.syntax, self.table, ENTRY, None) or None
 
         return steps.edit(f"Remove the server {ENTRY} from {self.title}", self.file, change, users=True)
-
-    def _refuse_if_open(self, own_command: str) -> None:
-        if self.overwriter and (pid := running.pid_of(self.overwriter)):
-            cure = "Quit it wholly and run this again" + (f", or run `{own_command}`" if own_command else "")
-            raise ValueError(f"{self.title} is open (pid {pid}), and would write its old settings back. {cure}")
-
-
-def _own_command(entry: dict[str, Any]) -> str:
-    """Claude Code's. Its `--env` takes every word up to the next option."""
-    variables = [word for name, value in entry.get("env", {}).items() for word in ("--env", f"{name}={value}")]
-    words = ["claude", "mcp", "add", *variables, "--scope", "user", ENTRY, "--", entry["command"], *entry["args"]]
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def known() -> dict[str, Client]:
@@ -105,14 +92,7 @@ def known() -> dict[str, Client]:
         "claude-desktop": Client(
             "Claude Desktop", desktop / "claude_desktop_config.json", "json", overwriter=running.CLAUDE_DESKTOP
         ),
-        "claude-code": Client(
-            "Claude Code",
-            claude / ".claude.json",
-            "json",
-            command="claude",
-            names_type=True,
-            overwriter=running.CLAUDE_CODE,
-        ),
+        "claude-code": Client("Claude Code", claude / ".claude.json", "json", command="claude", names_type=True),
         "cursor": Client("Cursor", home / ".cursor/mcp.json", "jsonc", command="cursor", names_type=True),
         "vscode": Client("VS Code", settings_dir() / "Code/User/mcp.json", "jsonc", "servers", "code", names_type=True),
         "codex": Client("Codex", codex / "config.toml", "toml", "mcp_servers", "codex"),

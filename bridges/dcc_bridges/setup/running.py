@@ -6,30 +6,29 @@ from pathlib import Path
 
 import psutil
 
-# Each matches the path of a program or of its script, in lower case and with forward slashes.
+# Each matches a program's path, or `node` and a script's, in lower case and with forward slashes.
 CLAUDE_DESKTOP = (
     r"(.*/)?claude-desktop(/.*(electron|app\.asar))?|.*/claude\.app/contents/macos/claude"
     r"|.*/(anthropicclaude|windowsapps/claude_[^/]*)/(.*/)?claude\.exe"
 )
-CLAUDE_CODE = rf"(?!(?:{CLAUDE_DESKTOP})$)(.*/)?claude(\.exe|-code/cli\.js)?"
-GEMINI = r"(.*/)?gemini(-cli/.*\.js)?"
+GEMINI = r"node (.*/)?gemini(-cli/.*\.js)?"
 
 _HOME = "USERPROFILE" if psutil.WINDOWS else "HOME"
 _RUNS_SCRIPTS = re.compile(r"(.*/)?(node|bun)(\.exe)?")
 
 
-def pid_of(program: str) -> int | None:
-    user = psutil.Process().username()
-    for process in psutil.process_iter(["username", "cmdline"]):
-        words = [word.replace("\\", "/").lower() for word in process.info["cmdline"] or [""]]
-        if _RUNS_SCRIPTS.fullmatch(words[0]):
-            words = [word for word in words[1:] if not word.startswith("-")] or words
-        if process.info["username"] == user and re.fullmatch(program, words[0]) and _shares_home(process):
-            return process.pid
-    return None
+def is_open(program: str) -> bool:
+    for process in psutil.process_iter(["cmdline"]):
+        first, *rest = [word.replace("\\", "/").lower() for word in process.info["cmdline"] or [""]]
+        if _RUNS_SCRIPTS.fullmatch(first):
+            first = "node " + next((word for word in rest if not word.startswith("-")), "")
+        if re.fullmatch(program, first) and _shares_home(process):
+            return True
+    return False
 
 
 def _shares_home(process: psutil.Process) -> bool:
-    with suppress(psutil.Error, KeyError):
-        return Path(process.environ()[_HOME]) == Path.home()
-    return process.is_running()
+    with suppress(psutil.Error):
+        home = process.environ().get(_HOME)  # Electron writes its title over its variables.
+        return process.username() == psutil.Process().username() and (not home or Path(home) == Path.home())
+    return False
