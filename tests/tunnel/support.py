@@ -25,8 +25,8 @@ class Relay:
         self._command = [RELAY, "--jwt-secret-file", self.secret, "--public-host", host, *binds, *flags]
         self.start()
 
-    def start(self):
-        self.process = self.stack.spawn(*self._command)
+    def start(self, *flags):
+        self.process = self.stack.spawn(*self._command, *flags)
         wait_for(lambda: self.request("GET", "/healthz", port="admin")[0] == 200, "the relay")
 
     def token(self, role, name, seconds=600, **claims):

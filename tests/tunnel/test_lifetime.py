@@ -9,6 +9,11 @@ import sys
 import psutil
 import pytest
 
+from dcc_bridges.tunnel.guests import GuestList
+from dcc_bridges.tunnel.link import Request
+from dcc_bus.errors import BusError
+from dcc_nodes.gateway.access.grants import Grant
+from dcc_nodes.gateway.access.tunnel_guests import TunnelGuests
 from harness import wait_for
 from tunnel.support import RELAY, Relay, answer
 
@@ -135,7 +140,7 @@ def has_ended_unauthorized(stack, job):
     return wait_for(lambda: stack.get(job).get("failure"), "the job's end")["kind"] == "unauthorized"
 
 
-def test_a_clients_work_ends_with_its_token_and_nobody_elses_does(stack):
+def test_a_clients_work_ends_with_its_revocation_and_nobody_elses_does(stack):
     stack.start_daemon(), stack.start_host()
     relay = Relay(stack)
     agent = relay.start_agent(stack, "desk")
@@ -155,13 +160,60 @@ def test_a_clients_work_ends_with_its_token_and_nobody_elses_does(stack):
     agent = relay.start_agent(stack, "desk")
     assert has_ended_unauthorized(stack, jobs["ana"])
 
-    renewed = start_job(stack, relay, DESK, relay.client(DESK, name="Kit", seconds=4))
-    assert relay.request("GET", f"/tunnel/{DESK}{renewed}", relay.client(DESK, name="Kit"))[0] == 200
-    assert has_ended_unauthorized(stack, start_job(stack, relay, DESK, relay.client(DESK, name="brief", seconds=5)))
-    assert [stack.get(job)["status"] for job in (renewed, jobs["rin"])] == ["running"] * 2
+    assert stack.get(jobs["rin"])["status"] == "running"
 
     relay.issuer.revocations.add("agent", "desk")
     assert agent.wait(30) == 1 and has_ended_unauthorized(stack, jobs["rin"])
+
+
+def test_work_outlasts_expired_tokens_and_restarts_and_can_still_be_revoked(stack):
+    stack.start_daemon(), stack.start_host()
+    relay = Relay(stack)
+    agent, brief = relay.start_agent(stack, "desk"), relay.client(DESK, seconds=5)
+    job = start_job(stack, relay, DESK, brief)
+    wait_for(lambda: relay.request("GET", "/tunnels", brief)[0] == 401, "the client's token to expire")
+
+    agent.args[agent.args.index("--token-file") + 1].write_text(relay.token("agent", "desk", -1))
+    relay.process.kill(), relay.process.wait()
+    relay.start("--base-url", "https://moved.example")
+    assert agent.wait(30) == 1
+    assert stack.cli("gateway", "daemon", "restart").returncode == 0
+    relay.start_agent(stack, "desk")
+    done = wait_for(lambda: stack.get(job)["progress"], "the job")
+    wait_for(lambda: stack.get(job)["progress"] != done, "the job to go on")
+    assert stack.get(job)["status"] == "running"
+
+    relay.issuer.revocations.add("client", "rin")
+    assert has_ended_unauthorized(stack, job)
+
+
+def test_a_workstation_with_a_wrong_clock_or_an_unreadable_list_ends_no_work(stack, monkeypatch):
+    monkeypatch.setenv("DCC_MCP_HOME", str(stack.home))
+    agents, daemons = GuestList(DESK, "python"), TunnelGuests()
+    grant, file = Grant("tunnel:rin", dcc_types=("python",)), stack.home / "daemon/tunnel-guests.json"
+    request = Request("GET", "/mcp", {}, "rin", False, 1, 600)  # The relay found it valid.
+    assert agents.admit(request) and daemons.holds(grant) and not daemons.departed()
+
+    kept = file.rename(file.with_suffix(".kept"))
+    file.symlink_to(file)
+    assert not daemons.departed() and daemons.holds(grant)
+    kept.replace(file)
+    assert not daemons.departed()
+
+    file.unlink()
+    assert len(daemons.departed()) == 1 and not daemons.holds(grant)
+    assert agents.admit(request) and daemons.holds(grant)
+
+
+def test_a_full_list_forgets_only_a_client_whose_token_has_expired(stack, monkeypatch):
+    monkeypatch.setenv("DCC_MCP_HOME", str(stack.home))
+    monkeypatch.setattr("dcc_bridges.tunnel.guests.MAX_GUESTS", 2)
+    guests = GuestList(DESK, "python")
+    for name, expires_at in {"rin": 1 << 40, "old": 1, "ana": 1 << 40}.items():
+        guests.admit(Request("GET", "/mcp", {}, name, False, 1, expires_at))
+    with pytest.raises(BusError, match="at most 2"):
+        guests.admit(Request("GET", "/mcp", {}, "kit", False, 1, 1 << 40))
+    assert set(guests.frame().issued_at) == {"rin", "ana"}
 
 
 def test_a_full_relay_and_a_taken_name_wait_for_an_eviction(shared):

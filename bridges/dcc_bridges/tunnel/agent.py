@@ -69,8 +69,8 @@ class Agent:
         dialling = asyncio.create_task(self._keep_dialling())
         try:
             await asyncio.shield(dialling)
-        except BusError:
-            if self._guests is not None:  # No word of their revocation could come now.
+        except BusError as error:
+            if self._guests is not None and error.details.get("revoked"):  # Other refusals can be mended.
                 self._guests.dismiss(self._guests.frame())
             raise
         finally:
@@ -128,7 +128,7 @@ class Agent:
                 registered = msgspec.msgpack.decode(await websocket.receive_bytes(), type=Registered)
             log.info("Clients reach this %s at %s/mcp", options.dcc, printable(registered.public_url))
             link = self._link = Link(websocket, transports[-1])
-            guests = self._guests = GuestList(registered.public_url, options.dcc)
+            guests = self._guests = GuestList(registered.tunnel_id, options.dcc)
             link.on_guests = guests.dismiss
             await link.send(guests.frame())
             stale_secs = registered.stale_timeout_secs
@@ -154,10 +154,11 @@ class Agent:
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> Exception:
-    message = f"HTTP {response.status}"
+    message, revoked = f"HTTP {response.status}", False
     with suppress(ValueError, TypeError, KeyError):
-        message = printable(msgspec.json.decode(await response.content.read(4096))["error"]["message"])
+        error = msgspec.json.decode(await response.content.read(4096))["error"]
+        message, revoked = printable(error["message"]), "revoked" in error
     response.close()
     if response.status in (400, 401, 403):
-        return BusError("unauthorized", f"The relay rejected this agent. {message}")
+        return BusError("unauthorized", f"The relay rejected this agent. {message}", revoked=revoked)
     return ConnectionError(message.rstrip("."))

@@ -8,31 +8,35 @@ from collections.abc import Callable
 from dcc_bridges.tunnel.link import MAX_GUESTS, Guests, Request
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.access import tunnel_guests
-from dcc_nodes.gateway.access.tunnel_guests import Guest
+from dcc_nodes.gateway.access.tunnel_guests import Guest, TunnelGuests
 
 
 class GuestList:
     def __init__(self, tunnel: str, dcc: str) -> None:
         self._tunnel, self._dcc = tunnel, dcc
-        self._keep(tunnel_guests.read())
+        self._file = TunnelGuests()
 
     def frame(self) -> Guests:
-        return Guests({name: guest.issued_at for name, guest in self._guests.items()})
+        return Guests({guest.name: guest.issued_at for guest in self._listed()})
 
     def admit(self, request: Request) -> bool:
         """Return whether the list has changed."""
         name, issued_at, expires_at = request.client, request.issued_at, request.expires_at
-        known, since = self._guests.get(name), time.time()
-        if known is not None and known.expires_at > since:
+        listed, since = self._listed(), time.time()
+        known = next((each for each in listed if each.name == name), None)
+        if known is not None:
             since = known.since
             issued_at, expires_at = min(issued_at, known.issued_at), max(expires_at, known.expires_at)
         guest = Guest(self._tunnel, self._dcc, name, since, issued_at, expires_at)
         if guest == known:
             return False
-        if known is None and sum(each.expires_at > time.time() for each in self._guests.values()) >= MAX_GUESTS:
-            raise BusError("throttled", f"A tunnel has at most {MAX_GUESTS} clients with unexpired tokens.")
+        goes = known
+        if known is None and len(listed) >= MAX_GUESTS:
+            goes = min(listed, key=lambda each: each.expires_at)
+            if goes.expires_at > time.time():
+                raise BusError("throttled", f"A tunnel has at most {MAX_GUESTS} clients with unexpired tokens.")
         try:
-            self._replace(lambda each: each.name == name, guest)
+            self._replace(lambda each: each.name == name or each == goes, guest)
         except OSError as error:
             raise BusError("storage-failed", f"The workstation cannot list this client: {error.strerror}.") from None
         return True
@@ -44,7 +48,6 @@ class GuestList:
     def _replace(self, goes: Callable[[Guest], bool], *new: Guest) -> None:
         with tunnel_guests.editing() as guests:
             guests[:] = [*(each for each in guests if not (each.tunnel == self._tunnel and goes(each))), *new]
-        self._keep(guests)
 
-    def _keep(self, guests: list[Guest]) -> None:
-        self._guests = {guest.name: guest for guest in guests if guest.tunnel == self._tunnel}
+    def _listed(self) -> list[Guest]:
+        return [guest for guest in self._file.current() if guest.tunnel == self._tunnel]

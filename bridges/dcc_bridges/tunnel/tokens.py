@@ -100,7 +100,7 @@ class Issuer:
         if claims.exp <= time.time():
             return BusError("unauthorized", "The token has expired.")
         if self.revocations.holds(role, claims.sub, claims.iat):
-            return BusError("unauthorized", "The token has been revoked.")
+            return BusError("unauthorized", "The token has been revoked.", revoked=True)
         if self.revocations.problem:  # Not `unauthorized`, which would make every agent exit.
             return BusError("not-ready", "The relay cannot read its revoked tokens. Its log says why.")
         return None

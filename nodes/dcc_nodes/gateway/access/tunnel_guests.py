@@ -1,11 +1,10 @@
-"""The clients that tunnels' agents have let in. A client's work goes on only while it is listed, and unexpired.
+"""The clients that tunnels' agents have let in. A client's work goes on only while it is listed.
 
 The list is a file, so that it holds across a restart of the agent, the relay or the daemon.
 """
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,12 +19,12 @@ PREFIX = "tunnel:"
 
 
 class Guest(msgspec.Struct, frozen=True):
-    tunnel: str
+    tunnel: str  # Its id, which outlasts a change of the relay's address.
     dcc: str
     name: str
     since: float  # When it was listed. One that was dismissed and has come back is another.
     issued_at: float  # Of its oldest token that may have work under way.
-    expires_at: int  # Of its last, so that a renewal keeps that work going.
+    expires_at: int  # Of its last. That ends no work: it may hold a renewed token, and clocks differ.
 
     def is_holder_of(self, grant: Grant) -> bool:
         return (grant.principal, grant.dcc_types) == (PREFIX + self.name, (self.dcc,))
@@ -33,8 +32,7 @@ class Guest(msgspec.Struct, frozen=True):
 
 def read() -> list[Guest]:
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        guests = msgspec.json.decode(files.patiently((daemon_dir() / FILE).read_bytes), type=list[Guest])
-        return [guest for guest in guests if guest.expires_at > time.time()]
+        return msgspec.json.decode(files.patiently((daemon_dir() / FILE).read_bytes), type=list[Guest])
     return []
 
 
@@ -49,42 +47,34 @@ def editing() -> Iterator[list[Guest]]:
 
 
 class TunnelGuests:
-    """The daemon's view of the file."""
+    """A view of the file, which is read again whenever it has changed."""
 
     def __init__(self) -> None:
         self._path = daemon_dir() / FILE
         self._version: object = ()
         self._guests: list[Guest] = []
-        self._known: list[Guest] = []  # As of the last `departed`.
+        self._known: set[Guest] = set()  # Those who may have started work since the last `departed`.
 
-    def holds(self, grant: Grant) -> bool:
-        if not self._lists(grant):
-            self._refresh()  # The agent may have added it only now.
-            return self._lists(grant)
-        return True
-
-    def departed(self) -> list[Guest]:
-        """Return those whose work must end, each once."""
-        self._refresh()
-        now, known = time.time(), self._known
-        self._known = current = [guest for guest in self._guests if guest.expires_at > now]
-        stays = {(guest.tunnel, guest.name, guest.since) for guest in current}
-        present = {(guest.name, guest.dcc) for guest in current}
-        return [
-            guest
-            for guest in known
-            if (guest.tunnel, guest.name, guest.since) not in stays
-            and (guest.expires_at > now or (guest.name, guest.dcc) not in present)  # It may use another tunnel now.
-        ]
-
-    def _lists(self, grant: Grant) -> bool:
-        return any(guest.is_holder_of(grant) and guest.expires_at > time.time() for guest in self._guests)
-
-    def _refresh(self) -> None:
+    def current(self) -> list[Guest]:
         try:
             facts = self._path.stat()
             if (version := (facts.st_ino, facts.st_mtime_ns, facts.st_size)) != self._version:
                 self._guests, self._version = read(), version
-                self._known = list({*self._known, *self._guests})
-        except OSError:
+        except FileNotFoundError:
             self._guests, self._version = [], ()
+        except OSError:
+            pass  # A disk's hiccup revokes nobody.
+        return self._guests
+
+    def holds(self, grant: Grant) -> bool:
+        if not any(guest.is_holder_of(grant) for guest in self._guests):  # The agent may have added it only now.
+            self._known.update(self.current())
+        return any(guest.is_holder_of(grant) for guest in self._guests)
+
+    def departed(self) -> list[Guest]:
+        """Return those whose work must end, each once."""
+        known, self._known = self._known, set(self.current())
+        if known == self._known:
+            return []
+        stays = {(guest.tunnel, guest.name, guest.since) for guest in self._known}
+        return [guest for guest in known if (guest.tunnel, guest.name, guest.since) not in stays]
