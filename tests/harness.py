@@ -215,7 +215,9 @@ class Stack:
         connection = self.connect()
         try:
             payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
-            usual = {"Content-Type": "application/json", "x-dcc-mcp-caller": "tests"}  # One caller, for `undo`.
+            usual = {"Content-Type": "application/json"}
+            if path.startswith("/v1/call"):
+                usual["x-dcc-mcp-caller"] = "tests"  # One caller, for `undo`.
             connection.request(verb, path, payload, usual | (headers or {}))
             response = connection.getresponse()
             return response.status, strict_json(response.read() or b"null")

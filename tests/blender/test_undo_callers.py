@@ -1,5 +1,6 @@
 """Callers that give no id never undo each other's edits."""
 
+import asyncio
 import json
 import os
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from mcp import Client
 
 from harness import BIN
 from mcp_edge.support import ERAS, MODERN, Http, call_of, payload
@@ -53,6 +55,33 @@ def test_the_commands_of_one_program_share_their_steps_and_no_other_programs_do(
         assert succeeds(other, f"answer=$({CLI} call undo && true)")
         wrapper = f"{shlex.quote(sys.executable)} -c 'import subprocess, sys; exit(subprocess.call(sys.argv[1:]))'"
         assert succeeds(one, f"{wrapper} {CLI} call undo")
+    assert blender.added() == set()
+
+
+@needs_bash
+@pytest.mark.parametrize(("name", "status"), [("bash", "0"), ("/sbin/init", "1")])
+def test_a_containers_first_process_is_a_caller_unless_it_only_adopts_orphans(blender, name, status):
+    contain = ["unshare", "--user", "--map-current-user", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*contain, "true"], check=False).returncode:
+        pytest.skip("No process namespace can be made here")
+    lines = f"{CLI} call create_sphere >&2; {CLI} call undo >&2; echo $?"
+    command = [*contain, "bash", "-c", f"exec -a {name} bash"]
+    assert subprocess.check_output(command, input=lines, env=blender.stack.env, text=True).strip() == status
+
+
+def test_the_official_sdk_is_told_what_to_send_and_succeeds_with_it(blender):
+    async def session():
+        async with Client(f"http://127.0.0.1:{blender.stack.port}/mcp") as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool("call", {"tool_slug": tool, "arguments": arguments})
+                return json.loads(result.content[0].text)
+
+            made = await call("create_sphere")
+            assert '{"request_id": "ID"}' in (await call("undo"))["error"]["message"]
+            await call("undo", request_id=made["request_id"])
+
+    asyncio.run(session())
     assert blender.added() == set()
 
 

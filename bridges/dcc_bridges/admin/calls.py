@@ -56,6 +56,7 @@ async def undo(admin: Admin, request: HttpRequest) -> Json:
     if not made["edit"]:
         raise BusError("undo-unsupported", f"The call {made['call_id']} left no undo step.")
     asked = CallRequest(tool_slug=UNDO.name, instance_id=made["instance_id"], arguments={})
+    caller.link = "admin"  # It names the step, so it needs no id.
 
     async def prepare(record: Record) -> tuple[Call, float]:
         host, plan = await calls.plan(asked, record, caller)

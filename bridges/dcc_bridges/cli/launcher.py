@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _SHELL = re.compile(r"(?:.*[/\\])?-?(?:(?:a|ba|da|k|z|t?c|fi)?sh|cmd|pwsh|powershell)(?:\.exe)?", re.IGNORECASE)
+_ADOPTS_ORPHANS = re.compile(r"(?:.*/)?(?:systemd|launchd|tini|(?:[\w-]+-)?init)")
 _ONE_COMMAND = re.compile(r"-[eilux]*c[eilux]*|(?i:/c|-command|-encodedcommand)")
 
 
@@ -24,6 +25,8 @@ def launcher() -> str | None:
     found = None
     for process in _ancestors():
         if found and not _is_go_between(found, process):
+            break
+        if process.words and _ADOPTS_ORPHANS.fullmatch(process.words[0]):
             break
         found = process
     return found and f"{zlib.crc32(socket.gethostname().encode(errors='replace')):x}-{found.pid}-{found.started}"
@@ -40,11 +43,11 @@ def _is_go_between(process: _Process, parent: _Process) -> bool:
 
 
 def _ancestors() -> Iterator[_Process]:
-    """Nearest first. Process 1 is left out, since it adopts everybody's orphans."""
+    """Nearest first. In a container, process 1 is often the user's shell or harness."""
     if sys.platform == "linux":  # psutil is slow to import, and its start times move when the clock is set.
         pid = os.getppid()
         with suppress(OSError):
-            while pid > 1:
+            while pid:
                 with open(f"/proc/{pid}/stat", "rb") as stat, open(f"/proc/{pid}/cmdline", "rb") as line:
                     fields, words = stat.read().rpartition(b")")[2].split(), os.fsdecode(line.read()).split("\0")
                 yield _Process(pid, fields[19].decode(), words[:-1])
@@ -54,6 +57,6 @@ def _ancestors() -> Iterator[_Process]:
 
         with suppress(OSError, psutil.Error):
             process = psutil.Process().parent()
-            while process is not None and process.pid > 1:
+            while process is not None and process.pid:
                 yield _Process(process.pid, f"{process.create_time():.2f}", process.cmdline())
                 process = process.parent()

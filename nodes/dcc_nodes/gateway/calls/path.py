@@ -126,7 +126,8 @@ class Calls:
                 assert call is not None
                 timeout = limits.JOB_TIMEOUT_SECS if record.job else timeout
                 origin, call.caller = record.origin, caller
-                call.client = origin.link or origin.session_id or origin.agent_id or caller.client
+                # Without an id, a link is only for undo: one terminal's commands do not wait in line for each other.
+                call.client = origin.session_id or (origin.agent_id and origin.link) or origin.agent_id or caller.client
                 self._admit(call, meta.timeout_secs or timeout)
         except BusError as error:
             raise self._refuse(record, requests, error, caller) from None

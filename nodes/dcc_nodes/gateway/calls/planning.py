@@ -98,8 +98,8 @@ def _undo_params(host: Instance, checked: Json, origin: Origin) -> Json:
     if host.hello.undo and not origin.is_distinct:
         raise BusError(
             "bad-request",
-            "Nothing was undone, since nothing tells your edits from another caller's. Give `undo` the argument "
-            "`request_id` from your edit's result, or send an `x-dcc-mcp-agent-id` header with every call.",
+            "Nothing was undone, since nothing tells your edits from another caller's. Call `undo` again with the "
+            'arguments {"request_id": "ID"}. ID is the `request_id` in the result of your edit, not of this call.',
         )
     return params
 

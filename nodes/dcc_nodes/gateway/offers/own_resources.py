@@ -64,7 +64,7 @@ A long call returns a `job_id`. Follow its `next_step`, and do not send the call
 An error says whether the tool `started`. Unless that is false, check the scene before repeating an edit. An edit with
 a `meta.idempotency_key` can always be repeated: the repeat returns the first result.
 
-The tool `undo` takes back your own last edits, and refuses if the artist has worked since.
+The tool `undo` takes back your last edit, given its result's `request_id`. It refuses if the artist has worked since.
 """
 
 
