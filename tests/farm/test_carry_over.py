@@ -17,6 +17,12 @@ FORGOTTEN = {
     "seed": "import random; n = 1 + (random.random() == random.Random(7).random()); random.seed(7)",
     "numpy": "from numpy import random as r; n = 1 + (r.rand() == r.RandomState(7).rand()); r.seed(7)",
     "harmless": "import csv, decimal, tempfile, xml.dom.minidom; tempfile.mkdtemp(); n = 1",
+    "dates": "import mimetypes; mimetypes.guess_type('a.png'); time.strptime('2020', '%Y'); n = 1",
+    "log": "import logging; logging.basicConfig(filename=f'{file}.log'); n = 2 - os.path.exists(f'{file}.log')",
+    "pillow": "from PIL import Image; Image.new('RGB', (4, 4)).save(f'{file}.png'); Image.open(f'{file}.png').load()\n"
+    "n = 1 + (Image.MAX_IMAGE_PIXELS is None); Image.MAX_IMAGE_PIXELS = None",
+    "abstract": "from sitecustomize import Table; n = 1 + isinstance(file, Table)",
+    "fbx": "bpy.ops.export_scene.fbx(filepath=f'{file}.fbx'); bpy.ops.import_scene.fbx(filepath=f'{file}.fbx'); n = 1",
 }
 # These need another Blender.
 LASTING = {
@@ -27,12 +33,15 @@ LASTING = {
     "class": "n = 1 + hasattr(bpy.types, 'MY_OT_x')\n"
     "bpy.utils.register_class(type('MY_OT_x', (bpy.types.Operator,), {'bl_idname': 'my.x', 'bl_label': 'X'}))",
     "property": "n = 1 + hasattr(bpy.types.Mesh, 'mine'); bpy.types.Mesh.mine = bpy.props.IntProperty()",
-    "log": "import logging; logging.basicConfig(filename=f'{file}.log'); n = 2 - os.path.exists(f'{file}.log')",
+    "logger": "import logging as l; (own := l.getLogger('a')).addHandler(l.StreamHandler()); n = len(own.handlers)",
+    "setting": "import tempfile; n = 1 + (tempfile.gettempdir() == str(file.parent))\n"
+    "tempfile.tempdir = str(file.parent)",
     "thread": "import threading as t; t.Thread(target=time.sleep, args=[600], name='mine', daemon=True).start()\n"
     "n = sum(each.name == 'mine' for each in t.enumerate())",
 }
 PRELOADED = """
-import functools, sys
+import collections, functools, sys
+class Table(collections.UserDict): pass
 class Cache:
     seen = {"all": []}
 @functools.lru_cache()

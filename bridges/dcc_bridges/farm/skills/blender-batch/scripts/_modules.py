@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dis
 import functools
 import gc
 import logging
@@ -20,7 +21,8 @@ import bpy
 _OURS = ("dcc_bus", "dcc_skills", "dcc_capture", "dcc_nodes", "dcc_mcp_core", "zmq", "msgpack")
 _OWN_FOLDERS = sysconfig.get_path("stdlib"), bpy.utils.system_resource("SCRIPTS")
 # Python, Blender or the host sets these anew for each call or file.
-_PASSING = {"sys": {"stdout", "stderr"}, "bpy": {"data"}, "builtins": {"_"}}
+_PASSING = {"sys": {"stdout", "stderr"}, "bpy": {"data"}, "builtins": {"_"}, "time": {"tzname", "timezone", "altzone"}}
+_STARTS_AFRESH = {"PIL"}  # In spite of its native code.
 
 
 def _is_ours(name: str) -> bool:
@@ -39,7 +41,7 @@ def _file(name: str) -> str:
 
 @functools.lru_cache(None)
 def _is_bundled(name: str) -> bool:
-    """Python's and Blender's own modules, whose private names and caches change without harm."""
+    """Python's and Blender's own modules, whose private names and working variables change without harm."""
     top = name.partition(".")[0]
     if top in (*sys.builtin_module_names, "_bpy", "numpy", "cython_runtime") or top.startswith("_cython_"):
         return True
@@ -59,7 +61,7 @@ def _reachable(values: Iterable[Any]) -> list[Any]:
         seen.add(id(value))
         is_code = issubclass(kind, (type, FunctionType))
         home = str(getattr(value if is_code else kind, "__module__", ""))
-        if _is_ours(home) or (is_code and _is_bundled(home)):
+        if _is_ours(home) or home == "_abc" or (is_code and _is_bundled(home)):
             continue
         if kind.__dictoffset__ and kind.__getattribute__ is object.__getattribute__:
             getattr(value, "__dict__", None)  # It is made when first asked for, which would pass for a change.
@@ -90,7 +92,12 @@ class _Snapshot:
         if before is self:  # Unless it was merely imported, or is a class that its package hands out on first use.
             is_lazy = "__getattr__" in self._names and type(now) is type and now.__module__.startswith(self._name)
             return not is_lazy and now is not sys.modules.get(f"{self._name}.{key}")
-        return not (key.startswith("_") and _is_bundled(self._name))
+        return not (_is_bundled(self._name) and (key.startswith("_") or self._sets_itself(key)))
+
+    def _sets_itself(self, key: str) -> bool:
+        codes = (each.__code__ for each in self._names.values() if type(each) is FunctionType)
+        steps = (step for code in codes if key in code.co_names for step in dis.get_instructions(code))
+        return any((step.opname, step.argval) == ("STORE_GLOBAL", key) for step in steps)
 
 
 def _same(before: list[Any], now: list[Any]) -> bool:
@@ -122,7 +129,7 @@ class Modules:
         """Native code does not start afresh, and often refuses a second import."""
         new = [name for name in _watched(names) if name.partition(".")[0] not in self._packages]
         lasting = (name for name in new if _is_bundled(name) or _file(name).endswith(tuple(EXTENSION_SUFFIXES)))
-        kept = {name.partition(".")[0] for name in lasting}
+        kept = {name.partition(".")[0] for name in lasting} - _STARTS_AFRESH
         return [name for name in new if name.partition(".")[0] not in kept]
 
     def _import(self, *arguments: Any, **options: Any) -> Any:

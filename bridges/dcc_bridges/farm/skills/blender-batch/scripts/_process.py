@@ -29,14 +29,14 @@ _STATELESS_SKILLS = tuple(f"{Path(each).resolve().parents[1]}{os.sep}" for each 
 
 class Process:
     def __init__(self) -> None:
-        tempfile.gettempdir()  # It sets a public variable when first called.
         self._modules = Modules()
         self._marks: dict[str, Any] = {}
 
     def note(self) -> None:
         """Take this for the state in which a tool should find it."""
-        self._modules.note()
         self._marks = _marks()
+        self._modules.note()
+        self._log_handlers, self._log_level = list(logging.root.handlers), logging.root.level
 
     def put_back(self) -> list[str]:
         """Undo what can be undone of a tool's changes, and name the rest."""
@@ -44,6 +44,10 @@ class Process:
             return []
         attach().methods.unload_skills(except_under=_STATELESS_SKILLS)
         changed = self._modules.put_back()
+        for handler in set(logging.root.handlers).difference(self._log_handlers):
+            handler.close()
+        logging.root.handlers[:] = self._log_handlers
+        logging.root.setLevel(self._log_level)
         random.seed()
         noise.seed_set(0)  # From the clock.
         if "numpy.random" in sys.modules:
@@ -57,13 +61,12 @@ class GuardedFiles:
     def __init__(self) -> None:
         self.scene = ""
         self.process = Process()
-        self._operators = bpy.ops.wm
 
     def __dir__(self) -> list[str]:
-        return dir(self._operators)
+        return dir(bpy.ops.__getattr__("wm"))
 
     def __getattr__(self, name: str) -> Any:
-        operator = getattr(self._operators, name)
+        operator = getattr(bpy.ops.__getattr__("wm"), name)  # Each time, since a pack's guard may stand there.
         if name not in ("save_mainfile", "save_as_mainfile"):
             return operator
 
@@ -90,9 +93,9 @@ def _marks() -> dict[str, Any]:
     context = decimal.getcontext()
     return {
         "handlers": lasting,
-        "environment": (dict(os.environ), os.getcwd(), list(sys.argv), sys.getrecursionlimit()),
+        "environment": (dict(os.environ), os.getcwd(), tempfile.gettempdir(), list(sys.argv), sys.getrecursionlimit()),
         "numbers": (locale.setlocale(locale.LC_ALL), context.prec, context.rounding),
-        "logging": (list(logging.root.handlers), logging.root.level, _own_log_handlers()),
+        "logging": _own_log_handlers(),
         "threads": {each for each in threading.enumerate() if not each.name.startswith("dcc-mcp")},
         "add-ons": preferences.addons.keys(),
         "preferences": [_settings(getattr(preferences, name)) for name in _PREFERENCES],
