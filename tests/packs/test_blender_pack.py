@@ -209,6 +209,27 @@ def test_a_render_beside_earlier_ones_goes_ahead(blender, tmp_path):
     ]
 
 
+def test_the_artists_handlers_write_as_ever_during_a_tool(blender, tmp_path):
+    run(blender, "bpy.ops.wm.read_homefile()")
+    (tmp_path / "hours.txt").write_text("1")
+    handler = "lambda *_, file=TMP / 'hours.txt': file.write_text('2')"
+    run(blender, SHOT + f"bpy.app.handlers.render_post.append({handler})", TMP=str(tmp_path))
+    assert blender.call("blender_render__render_scene")["success"]
+    assert (tmp_path / "hours.txt").read_text() == "2"
+
+
+def test_a_batch_of_files_is_guarded_too_and_keeps_its_blender(blender, tmp_path):
+    run(blender, "bpy.ops.wm.read_homefile()")
+    files = [str(tmp_path / f"{name}.blend") for name in "abc"]
+    run(blender, f"for file in {files!r}: bpy.ops.wm.save_as_mainfile(filepath=file)")
+    (tmp_path / "b.obj").write_text("Yesterday's work")
+    arguments = json.dumps({"items": [{"path": "{{file.folder}}/{{file.stem}}.obj", "format": "obj"}]})
+    report = blender.stack.answer("batch", f"blender_{BATCH}", "--json", arguments, "--workers", "1", *files, status=1)
+    assert [row["status"] for row in report["files"]] == ["done", "failed", "done"]
+    assert (tmp_path / "b.obj").read_text() == "Yesterday's work"
+    assert len(list(blender.stack.home.glob("daemon/launches/*/record.json"))) == 1
+
+
 def test_a_new_scene_keeps_the_preferences_and_add_ons(blender):
     preferences = "bpy.context.preferences"
     run(blender, f"{preferences}.edit.undo_steps = 77; bpy.ops.preferences.addon_enable(module='node_wrangler')")

@@ -17,7 +17,7 @@ ACT = """import os, pathlib, shutil, tempfile
 def act(how, file):
     try: exec(how, {**globals(), "file": file, "folder": os.path.dirname(file)})
     except OSError: pass
-    return {"success": True, "message": "Done."}
+    return {"success": True, "message": "Done.", "context": {"went_on": True}}
 """
 SCRIPTS = {
     "write_report": PROGRAM,
@@ -154,7 +154,9 @@ def any_python(request, host):
         return host
     path = os.pathsep.join(str(ROOT / folder) for folder in ("bus", "skills", "nodes", "bridges"))
     code = "import dcc_mcp_core; dcc_mcp_core.attach().serve_forever()"
-    return host.stack.start_script(code, os.environ.get("DCC_TEST_PYTHON37", sys.executable), PYTHONPATH=path)
+    old = host.stack.start_script(code, os.environ.get("DCC_TEST_PYTHON37", sys.executable), PYTHONPATH=path)
+    assert old.call("delete_notes", how="pass", file="")["success"]  # The skill is first used outside the guard.
+    return old
 
 
 @pytest.fixture
@@ -203,6 +205,36 @@ def test_a_file_that_was_set_aside_is_not_removed(any_python, notes):
 def test_what_loses_nothing_goes_ahead(any_python, notes, how):
     assert any_python.call("tidy", how=how, file=str(notes))["success"]
     assert notes.read_text().startswith("Yesterday's work")
+
+
+def test_a_tool_that_goes_on_after_a_refusal_still_reports_the_rest(host, notes):
+    refusal = host.call("tidy", how="os.remove(file)", file=str(notes))
+    assert (refusal["error"], refusal["context"]) == ("file_exists", {"went_on": True})
+
+
+def test_a_blender_that_serves_from_a_handler_is_guarded_and_left_unpatched(host, notes):
+    serve = "bpy.app.handlers.persistent(lambda *_: dcc_mcp_core.attach().serve_forever())"
+    blender = host.stack.start_script(
+        f"import bpy, dcc_mcp_core; bpy.app.handlers.load_post.append({serve}); bpy.ops.wm.read_homefile()"
+    )
+    for tool in ("tidy", "tidy_slowly"):
+        assert blender.call(tool, how="os.remove(file)", file=str(notes))["error"] == "file_exists"
+        assert blender.call(tool, how="raise KeyboardInterrupt", file="")["error"] == "KeyboardInterrupt"
+    assert blender.post("wait", {"until": str(notes) + "2"}, timeout_secs=0.3)[0] == 504
+    patched = "bpy.ops.__getattr__, bpy.types.Image.__getattribute__, subprocess.Popen.__init__"
+    how = f"import bpy, subprocess; assert '<lambda>' not in str([{patched}]); os.remove(file)"
+    assert blender.call("delete_notes", how=how, file=str(notes))["success"] and not notes.exists()
+
+
+def test_a_tool_rewrites_its_own_log_and_scratch_file_but_not_one_that_the_caller_put_there(host, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    host = host.stack.start_host(TMPDIR=str(scratch))
+    for file in (tmp_path / "tool.log", tmp_path / "tool.log.1", scratch / "preview.txt"):
+        file.write_text("Last time")
+    assert host.call("tidy", how="os.remove(file)", file=str(scratch / "preview.txt"))["error"] == "file_exists"
+    rotate = "os.replace(file, file + '.1'); pathlib.Path(tempfile.gettempdir(), 'preview.txt').write_text('New')"
+    assert host.call("tidy", how=rotate, file=str(tmp_path / "tool.log"))["success"]
+    assert (scratch / "preview.txt").read_text() == "New"
 
 
 @pytest.mark.parametrize("tool", ["delete_notes", "studio__execute_python"])

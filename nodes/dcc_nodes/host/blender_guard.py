@@ -22,6 +22,8 @@ _UNFORESEEABLE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"#+|\{[^{}]*\}|<UDIM>|<UVTILE>")
 
+file_guard.handler_lists += (each for each in bpy.app.handlers if isinstance(each, list))
+
 
 @contextmanager
 def guarding(replaces_scene: bool) -> Iterator[None]:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import builtins
 import functools
 import io
+import itertools
 import os
+import re
 import shutil
 import sys
+import tempfile
 import threading
 import time
+import traceback
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -18,22 +22,27 @@ from typing import Any, Callable, Iterable, Iterator
 
 from dcc_bus.home import home_dir
 
-_CACHES = {"__pycache__", ".cache"}
+_CACHES = {"__pycache__", ".cache", "Caches"}
+_LOG = re.compile(r"\.log(\.[\d_-]+)?$")
+
+handler_lists: list[list[Any]] = []  # What the application calls for the artist's add-ons, also in the midst of a tool.
 
 
 class FileGuard:
     """One call's view of the disk. `refused` outlives the exception, which the tool may catch."""
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: object = None) -> None:
         self.refused: str | None = None
+        self._arguments = arguments
         self._began = time.time()
         self._own: set[str] = set()  # A file's time is too coarse to show that it was made a moment ago.
 
     def refuse(self, what: str) -> None:
-        self.refused = self.refused or what
-        raise PermissionError(f"Not allowed to replace {what}")
+        if not _is_in_handler():
+            self.refused = self.refused or what
+            raise PermissionError(f"Not allowed to replace {what}")
 
-    def check(self, path: str) -> None:
+    def check(self, path: str, by_python: bool = True) -> None:
         if path in self._own:
             return
         try:
@@ -43,8 +52,15 @@ class FileGuard:
         else:
             is_new = self._began < found.st_mtime <= time.time()
             if S_ISREG(found.st_mode) and found.st_size and not is_new and not _is_housekeeping(Path(path)):
-                self.refuse(path)
+                if not (by_python and self._is_scratch(path)):
+                    self.refuse(path)
+                return
         self._own.add(path)
+
+    def _is_scratch(self, path: str) -> bool:
+        """Whether it lies loose in the temporary folder, which the caller did not choose."""
+        folder = Path(tempfile.gettempdir())
+        return Path(path).parent == folder and not re.search(rf"(?i)\b{re.escape(folder.name)}\b", str(self._arguments))
 
     def check_move(self, source: str, target: str) -> None:
         self.check(target)
@@ -55,13 +71,13 @@ class FileGuard:
 current: ContextVar[FileGuard | None] = ContextVar("file_guard", default=None)
 
 
-def check(paths: Iterable[Any]) -> None:
+def check(paths: Iterable[Any], by_python: bool = False) -> None:
     """Raise if the current call may not replace one of these."""
     guard = current.get()
     if guard is not None:
         for path in paths:
             if isinstance(path, (str, bytes, os.PathLike)):
-                guard.check(os.path.abspath(os.fsdecode(path)))
+                guard.check(os.path.abspath(os.fsdecode(path)), by_python)
 
 
 def _check_move(*paths: Any) -> None:
@@ -74,8 +90,16 @@ def _check_tree(top: Any) -> None:
     check(os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
 
 
+def _is_in_handler() -> bool:
+    """Look no further out than the tool: the host itself may have been started by a handler."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    within = itertools.takewhile(lambda frame: frame.f_globals.get("__name__") != f"{__package__}.pack_guard", frames)
+    handlers = {getattr(each, "__code__", None) for kind in handler_lists for each in kind}
+    return any(frame.f_code in handlers for frame in within)
+
+
 def _is_housekeeping(path: Path) -> bool:
-    return not _CACHES.isdisjoint(path.parts) or home_dir() in path.parents
+    return not _CACHES.isdisjoint(path.parts) or home_dir() in path.parents or bool(_LOG.search(path.name))
 
 
 @contextmanager
@@ -113,17 +137,17 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         flags = arguments[2]
         writes = flags & (os.O_WRONLY | os.O_RDWR) and (flags & os.O_TRUNC or not flags & os.O_APPEND)
         if writes and not (flags & os.O_EXCL and os.path.lexists(arguments[0])):  # That fails by itself.
-            check(arguments[:1])
+            check(arguments[:1], by_python=True)
     elif event == "os.rename":
         _check_move(*arguments[:2])
     elif event == "shutil.rmtree":
         _check_tree(arguments[0])
     elif event == "os.truncate" or arguments[1] == -1:  # Otherwise the name is relative to an open folder.
-        check(arguments[:1])
+        check(arguments[:1], by_python=True)
 
 
 def _open(original: Callable[..., Any], file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
-    check([file] if "w" in mode or {"r", "+"} <= set(mode) else [])
+    check([file] if "w" in mode or {"r", "+"} <= set(mode) else [], by_python=True)
     return original(file, mode, *more, **keywords)
 
 
@@ -133,7 +157,7 @@ def _rename(original: Callable[..., Any], *paths: Any, **keywords: Any) -> Any:
 
 
 def _remove(original: Callable[..., Any], *paths: Any, **keywords: Any) -> Any:
-    check(paths[:1] if keywords.get("dir_fd") is None else [])
+    check(paths[:1] if keywords.get("dir_fd") is None else [], by_python=True)
     return original(*paths, **keywords)
 
 

@@ -44,7 +44,9 @@ def runner(application: Application, call: dict[str, Any], unguarded: Callable[[
             refusal = _file_refusal(application, guard, arguments, is_unseen)
         if refusal:
             return refusal
-        watched = _Watched(application, permission != "overwrite", is_allowed)
+        replaces_scene = permission != "overwrite"
+        files = None if replaces_scene or is_allowed else file_guard.FileGuard(arguments)
+        watched = _Watched(application, replaces_scene, files)
         output = watched.step(run, passed_on(arguments))
         return watched.steps(output) if isinstance(output, GeneratorType) else output
 
@@ -54,10 +56,10 @@ def runner(application: Application, call: dict[str, Any], unguarded: Callable[[
 class _Watched:
     """A running tool. It is watched step by step, because others have the application in between."""
 
-    def __init__(self, application: Application, replaces_scene: bool, is_allowed: bool) -> None:
+    def __init__(self, application: Application, replaces_scene: bool, files: file_guard.FileGuard | None) -> None:
         self._module = _APPLICATION_GUARDS.get(type(application).__name__)
         self._replaces_scene = replaces_scene
-        self._files = None if replaces_scene or is_allowed else file_guard.FileGuard()
+        self._files = files
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
@@ -67,11 +69,15 @@ class _Watched:
             scope.enter_context(file_guard.guarding(self._files))
             yield
 
-    def _refusal(self) -> Envelope | None:
+    def _refusal(self, output: Any = None) -> Envelope | None:
+        """A tool may catch the exception and go on, so what it says of its work is kept."""
         if self._files is None or self._files.refused is None:
             return None
-        message = f"Stopped before replacing {self._files.refused}. Choose a new path, or pass `overwrite: true`."
-        return skill_error(message, "file_exists")
+        advice = "Whatever else the tool did stays. Choose a new path, or pass `overwrite: true`."
+        refusal = skill_error(f"Did not replace {self._files.refused}. {advice}", "file_exists")
+        if isinstance(output, dict) and isinstance(output.get("context"), dict):
+            refusal["context"] = output["context"]
+        return refusal
 
     def step(self, function: Callable[[Any], Any], argument: Any) -> Any:
         try:
@@ -81,7 +87,7 @@ class _Watched:
             if self._refusal() is None:
                 raise
             output = None
-        return self._refusal() or output
+        return self._refusal(output) or output
 
     def steps(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         resume: Callable[[Any], Any] = steps.send

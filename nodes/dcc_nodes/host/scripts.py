@@ -54,6 +54,8 @@ class _Package:
         self.name = f"_dcc_skill_{next(_package_numbers)}"
         self.directory = directory
         self.builtins = {**vars(builtins), "__import__": self._import}
+        if sys.version_info < (3, 8):  # There, a pack's guard replaces `open` while a tool runs.
+            self.builtins["open"] = lambda *arguments, **keywords: builtins.open(*arguments, **keywords)  # noqa: SIM115
         self.calls = 0  # That are running in it.
         self._siblings: set[str] = set()
         self._listed: tuple[int, ...] | None = None
