@@ -14,9 +14,11 @@ IN_QT = f"import stage, {{}}; {WIDGETS}; from dcc_mcp_core import attach; handle
 PANEL = """
 panel = app.panel = QtWidgets.QTabWidget(windowTitle="Script Editor")
 editor, log, restored = QtWidgets.{0}(), QtWidgets.{0}(readOnly=True), QtWidgets.{0}(plainText="from last time")
-for each in (log, restored, editor):
+console = QtWidgets.{0}(undoRedoEnabled=False)
+for each in (log, restored, editor, console):
     panel.addTab(each, "")
 log.insertPlainText("output")
+console.insertPlainText(">>> ")
 editor.insertPlainText("print('an hour of work')")
 """
 
@@ -86,6 +88,7 @@ def test_freecad_stays_open_for_a_macro_or_a_colour(studio):
         cad.by_hand(f"""
 from PySide import QtGui
 Gui.open({str(macro)!r})
+App.Console.PrintWarning("For the report view")
 for each in Gui.getMainWindow().findChildren(QtGui.QPlainTextEdit):
     if each.inherits("Gui::PythonEditor") or each.inherits("Gui::PythonConsole"):
         each.insertPlainText("typed = 1")

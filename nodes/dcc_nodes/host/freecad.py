@@ -18,7 +18,6 @@ _ELSEWHERE = "-> "  # Marks the active document's copy of a step that changed an
 class FreeCad(QtApplication):
     has_main_thread_api = True
     qt_module = "PySide.QtCore"
-    console_class = "Gui::PythonConsole"
     undo: FreeCadUndo
 
     def __init__(self) -> None:

@@ -35,7 +35,6 @@ class QtApplication(Application):
     """A program with a Qt event loop."""
 
     qt_module: str | None = None  # What loads the binding that a DCC ships, in case nothing has yet.
-    console_class: str | None = None  # A text box that the application writes to itself, and so is always modified.
     _waker: _Waker | None = None
     _surface: QtSurface | None = None
     _had_dialog = False
@@ -68,9 +67,7 @@ class QtApplication(Application):
         binding = running_binding()
         if binding is None or not sys.modules[f"{binding}.QtCore"].QCoreApplication.instance().inherits("QApplication"):
             return []
-        modified = qt_widgets.modified_editors(binding)
-        editors = (each for each in modified if each.metaObject().className() != self.console_class)
-        return sorted(set(map(qt_widgets.title_around, editors)))
+        return sorted(set(map(qt_widgets.title_around, qt_widgets.modified_editors(binding))))
 
     def is_occupied(self) -> bool:
         # The code that opened the dialog, or shows its progress in it, is half way through something.

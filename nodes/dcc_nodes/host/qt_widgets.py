@@ -23,7 +23,9 @@ def modified_editors(binding: str) -> list[Any]:
     document_class = importlib.import_module(f"{binding}.QtGui").QTextDocument
     found = []
     for widget in hold_all(binding):
-        if (widget.inherits("QTextEdit") or widget.inherits("QPlainTextEdit")) and not widget.property("readOnly"):
+        is_text = widget.inherits("QTextEdit") or widget.inherits("QPlainTextEdit")
+        # Consoles and logs, which the application fills itself, are read-only or keep no undo history.
+        if is_text and widget.property("undoRedoEnabled") and not widget.property("readOnly"):
             # A plug-in may have wrapped it as a plain QWidget.
             documents = [widget.document()] if hasattr(widget, "document") else widget.findChildren(document_class)
             if any(each.isModified() and each.toPlainText().strip() for each in documents):
