@@ -3,6 +3,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -151,11 +152,39 @@ def test_undo_refuses_to_lose_a_scripts_note_on_a_marker(blender):
     assert "without an undo step" in blender.refusal("undo")
 
 
+def undo_after_a_script(blender, code="pass"):
+    """In a window it is a timer. Headless, the host is told that its program has had a turn, as `pump()` tells it."""
+    if blender.windowed:
+        script = f"import bpy; {code}; bpy.app.driver_namespace['ran'] = True"
+        blender.by_hand(f"bpy.app.timers.register(lambda: exec({script!r}, {{}}))")
+        wait_for(lambda: blender.read("bpy.app.driver_namespace.pop('ran', False)"), "the timer")
+    else:
+        undos = "[each for each in __import__('gc').get_objects() if type(each).__name__ == 'BlenderUndo']"
+        blender.by_hand(f"for undo in {undos}: undo.pause()\n{code}")
+    return blender.call("undo")["copy_before"]
+
+
+def copies(blender):
+    return set(Path(blender.read("bpy.app.tempdir")).glob("before-undo*"))
+
+
+@pytest.mark.everywhere
+def test_no_copy_is_written_if_only_tools_have_run_since_the_step(blender):
+    before = copies(blender)
+    calls = [{"tool_slug": SPHERE}, {"tool_slug": "execute_python", "arguments": {"code": "1 / 0"}}]
+    assert blender.stack.post("/v1/call_batch", {"calls": calls, "atomic": True})[1]["rollback"]["rolled_back"]
+    if not blender.windowed:
+        blender.call(SPHERE)
+        assert "copy_before" not in blender.call("undo")
+    assert copies(blender) <= before
+
+
 @pytest.mark.everywhere
 def test_a_change_that_nothing_reports_is_in_the_copy_that_undo_keeps(blender):
     blender.script("bpy.data.objects['Cube']['reach'] = 1")
-    blender.by_hand("objects['Cube'].id_properties_ui('reach').update(max=7)")
-    copy = blender.call("undo")["copy_before"]
+    copy = undo_after_a_script(blender, "bpy.data.objects['Cube'].id_properties_ui('reach').update(max=7)")
+    assert Path(copy) in copies(blender)
+    assert sys.platform == "win32" or Path(copy).parent.stat().st_mode & 0o077 == 0
     blender.call(SPHERE, name="Later")
     assert blender.added() == {"Later"}
     blender.by_hand(f"bpy.ops.wm.open_mainfile(filepath={copy!r})")
@@ -177,30 +206,33 @@ wanted.collections[0].override_hierarchy_create(scene, bpy.context.view_layer)""
     linked = "[(each.users, each.is_library_indirect) for each in (*objects, *bpy.data.shape_keys) if each.library]"
     before = blender.read(linked)
     blender.call(SPHERE)
-    copy = blender.call("undo")["copy_before"]
+    copy = undo_after_a_script(blender)
     assert blender.read(linked) == before != []
     blender.by_hand(f"bpy.ops.wm.open_mainfile(filepath={copy!r})")
     assert blender.read("sum(bool(each.override_library) for each in bpy.data.objects)") == 1
 
 
+@pytest.mark.everywhere
 def test_undo_refuses_if_it_cannot_keep_a_copy(blender):
-    folder = blender.stack.home / "daemon" / "before-undo"
-    shutil.rmtree(folder, ignore_errors=True)
+    folder = Path(blender.read("bpy.app.tempdir"))
+    shutil.rmtree(folder)
     folder.touch()
     try:
         blender.call(SPHERE)
-        assert "could not be kept" in blender.refusal("undo")
+        with pytest.raises(AssertionError, match="could not be kept"):
+            undo_after_a_script(blender)
     finally:
         folder.unlink()
     assert blender.added() == {"Sphere"}
+    assert os.path.exists(undo_after_a_script(blender))
 
 
 def test_old_copies_make_room(blender):
-    blender.call(SPHERE, name="A")
-    blender.call(SPHERE, name="B")
-    old = blender.call("undo")["copy_before"]
-    os.utime(old, (0, 0))
-    assert (os.path.exists(blender.call("undo")["copy_before"]), os.path.exists(old)) == (True, False)
+    code = """from dcc_nodes.host import blender_keep as keep
+from unittest.mock import patch
+with patch.object(keep, 'MAX_TOTAL_BYTES', 1.5 * __import__('os').path.getsize(keep.keep_a_copy())):
+    result = [keep.keep_a_copy() for _ in range(3)]"""
+    assert list(map(os.path.exists, blender.by_hand(code))) == [False, True, True]
 
 
 @pytest.mark.everywhere

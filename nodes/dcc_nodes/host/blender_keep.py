@@ -3,54 +3,41 @@
 from __future__ import annotations
 
 import os
-import time
 import uuid
 import zlib
 from array import array
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import bpy
 
-from dcc_bus.home import daemon_dir
 from dcc_nodes.host.application import UndoRefused
 from dcc_nodes.host.blender_watch import data_blocks, painted
 
-KEEP_SECS = 7 * 24 * 3600
-MAX_TOTAL_BYTES = 2 << 30
-MAX_FILES = 1000
+MAX_TOTAL_BYTES = 1 << 30
 MAX_COMPARED_VALUES = 4096 * 4096 * 4  # Reading them takes 256 MiB.
 
 _FOLLOWERS = bpy.types.Library, bpy.types.Key
+_copies: dict[str, int] = {}  # With their sizes, oldest first.
 
 
 def keep_a_copy() -> str:
     """Write every data-block to a file. Saving a copy would run add-ons' handlers, and mark the open file as saved."""
+    while sum(_copies.values()) > MAX_TOTAL_BYTES:
+        oldest = next(iter(_copies))
+        del _copies[oldest]
+        with suppress(OSError):
+            os.unlink(oldest)
+    path = os.path.join(bpy.app.tempdir, f"before-undo-{uuid.uuid4().hex[:8]}.blend")  # Blender removes the folder.
     try:
-        folder = daemon_dir() / "before-undo"
-        folder.mkdir(exist_ok=True)
-        name = f"{Path(bpy.data.filepath).stem[:40] or 'untitled'}-{time.strftime('%Y%m%d-%H%M%S')}"
-        path = folder / f"{name}-{uuid.uuid4().hex[:6]}.blend"
-        _make_room(folder)
         # The rest comes along with what uses it. Asking for it by name makes a file that Blender complains of.
         own = {each for each in data_blocks() if not (each.library or isinstance(each, _FOLLOWERS))}
-        bpy.data.libraries.write(str(path), own, path_remap="ABSOLUTE", fake_user=True)
+        os.makedirs(bpy.app.tempdir, 0o700, exist_ok=True)  # The system clears old temporary folders.
+        bpy.data.libraries.write(path, own, path_remap="ABSOLUTE", fake_user=True)
+        _copies[path] = os.path.getsize(path)
     except (OSError, RuntimeError) as error:
         raise UndoRefused(f"A copy of the scene could not be kept first: {error}") from None
-    return str(path)
-
-
-def _make_room(folder: Path) -> None:
-    copies, total = [], 0
-    for entry in os.scandir(folder):
-        with suppress(OSError):  # Another Blender is making room too.
-            copies.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
-    for count, (written, size, path) in enumerate(sorted(copies, reverse=True), 1):
-        total += size
-        if total > MAX_TOTAL_BYTES or count >= MAX_FILES or written < time.time() - KEEP_SECS:
-            with suppress(OSError):
-                os.unlink(path)
+    return path
 
 
 class Paint:

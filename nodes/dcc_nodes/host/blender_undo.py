@@ -36,6 +36,7 @@ class BlenderUndo(Undo):
         self._began_on: dict[str, str | None] = {}  # For each step pushed here; None if it holds others' work too.
         self._open: dict[str, dict[str, int]] = {}  # With each scene's frame as the step began.
         self._moved: dict[str, dict[tuple[str, int], int]] = {}  # For a step's scene and last frame, its first.
+        self._undisturbed: set[str] = set()  # The steps since whose start only tools have run.
         self._checkpoints = 0
         self._pushed_last: str | None = None  # Until the next undo or redo.
 
@@ -61,6 +62,7 @@ class BlenderUndo(Undo):
         self._pushed_last = None
         self._open[label] = _frames()
         self._paint.begin(label)
+        self._undisturbed.add(label)
         if len(self._open) > 1:
             self._disown_open_steps()
 
@@ -77,9 +79,11 @@ class BlenderUndo(Undo):
             oldest = next(iter(self._began_on))
             del self._began_on[oldest]
             self._moved.pop(oldest, None)
+            self._undisturbed.discard(oldest)
 
     def pause(self) -> None:
         """Note that the artist has Blender until `resume`, perhaps in the middle of a step."""
+        self._undisturbed.clear()
         if self._open:
             self._watch.reset()
 
@@ -98,7 +102,7 @@ class BlenderUndo(Undo):
                 "operation still under way), and that change would be lost. Make a new edit instead."
             )
         self._paint.refuse_to_lose(labels)
-        copy = keep_a_copy()
+        copy = None if labels[0] in self._undisturbed else keep_a_copy()
         # Playing or setting the frame makes no step, so a frame stays unless it is where these steps put it.
         frames = _frames()
         for label in reversed(labels):
