@@ -112,6 +112,27 @@ def test_own_steps_go_one_by_one_and_then_nothing_listens(dcc):
     assert dcc.by_hand("[stage.names, len(stage.listeners)]") == [[], 0]
 
 
+@pytest.mark.parametrize("name", ["houdini", "nuke"])
+def test_an_edit_does_not_go_through_a_large_scene_but_what_it_made_is_watched(start, name):
+    dcc = start(name, "qt", first="stage.names += map(str, range(2000))")
+    add(dcc, "a")
+    dcc.by_hand("stage.looked_at.clear()")
+    add(dcc, "b")
+    assert dcc.by_hand("len(stage.looked_at)") < 10
+    dcc.by_hand("stage.set_unrecorded('b', 1)")
+    assert "without an undo step" in dcc.refusal("undo")
+
+
+def test_in_a_huge_houdini_scene_only_the_newest_nodes_get_a_callback(start):
+    few = "from dcc_nodes.host import houdini; houdini.MAX_WATCHED_NODES = 5; stage.names += map(str, range(20))"
+    dcc = start("houdini", "qt", first=few)
+    add(dcc, "a")
+    assert dcc.by_hand("len(stage.listeners)") == 5
+    add(dcc, "b")
+    dcc.by_hand("stage.set_unrecorded('b', 1)")
+    assert "without an undo step" in dcc.refusal("undo")
+
+
 def test_houdini_is_left_alone_once_the_artist_works(start):
     dcc = start("houdini", "qt")
     add(dcc, "a")

@@ -84,9 +84,26 @@ def test_an_edit_that_left_no_step_is_never_undone_and_ends_the_watching(window,
     assert "without an undo step" in refused(window)
 
 
+def test_in_a_huge_scene_only_the_nodes_that_steps_make_get_a_callback(window):
+    window.by_hand("for n in range(10): cmds.polyCube(name=f'old{n}')")
+    wait_for(lambda: window.by_hand("not state.callbacks"), "an earlier test's callbacks to go")
+    limit = "__import__('sys').modules['dcc_nodes.host.maya_watch'].MAX_WATCHED_NODES"
+    usual = window.by_hand(limit)
+    window.by_hand(f"{limit} = 10")
+    try:
+        window.ok("create_cube", name="a")
+        watched = window.by_hand("[node for event, node, _ in state.callbacks if event == 'attribute']")
+    finally:
+        window.by_hand(f"{limit} = {usual}")
+    assert "|a" in watched and len(watched) <= 3
+    window.by_hand("state.tell('attribute', '|a', 8)")
+    assert "without an undo step" in refused(window)
+
+
 def test_looking_around_is_no_edit(window):
     window.ok("create_cube", name="a")
     window.by_hand("state.tell('attribute', '|persp', 8); state.tell('attribute', '|a', 4)")
+    window.by_hand("state.tell('attribute', '|a', 4096 | 2048)")  # An array's element was read.
     window.ok("undo")
     assert window.by_hand("len(state.callbacks)") == 0
 

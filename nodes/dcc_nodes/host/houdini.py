@@ -8,7 +8,7 @@ from typing import Any
 import hou  # type: ignore[import-not-found]
 
 from dcc_nodes.host.application import UndoRefused, one_document
-from dcc_nodes.host.listed_undo import ListedUndo, Step
+from dcc_nodes.host.listed_undo import MAX_WATCHED_NODES, ListedUndo, Step
 from dcc_nodes.host.qt import QtApplication
 
 _EDITS = ("NameChanged", "FlagChanged", "InputRewired", "ParmTupleChanged", "ChildCreated", "ChildDeleted")
@@ -51,27 +51,32 @@ class HoudiniUndo(ListedUndo):
         self._events = tuple(getattr(kinds, name) for name in names)
         self._callback = self._on_event  # The same object must be given to remove it.
         self._watched: dict[int, Any] = {}
-        self._has_new_nodes = True
+        self._new_nodes: list[Any] | None = None  # None if they have to be looked for.
 
     def watch(self) -> None:
         """Houdini reports changes only node by node."""
-        if self._has_new_nodes:
-            self._has_new_nodes, root = False, hou.node("/")
-            for node in (root, *root.allSubChildren()):
-                if node.isEditableInsideLockedHDA():  # Or outside any.
-                    # A node that an undo has brought back has its old id, and may have lost its callbacks.
-                    if all(callback is not self._callback for _, callback in node.eventCallbacks()):
-                        node.addEventCallback(self._events, self._callback)
-                    self._watched[node.sessionId()] = node
+        tops = [hou.node("/")] if self._new_nodes is None else self._new_nodes
+        nodes = {}
+        for top in tops:
+            with suppress(hou.ObjectWasDeleted):
+                found = (top, *top.allSubChildren())
+                nodes.update({node.sessionId(): node for node in found if node.isEditableInsideLockedHDA()})
+        self._new_nodes = [] if len(nodes) <= MAX_WATCHED_NODES else None
+        for key in sorted(nodes)[-MAX_WATCHED_NODES:]:  # Ids count up.
+            node = self._watched[key] = nodes[key]
+            # A node that an undo has brought back has its old id, and may have lost its callbacks.
+            if all(callback is not self._callback for _, callback in node.eventCallbacks()):
+                node.addEventCallback(self._events, self._callback)
 
     def unwatch(self) -> None:
-        nodes, self._watched, self._has_new_nodes = self._watched, {}, True
+        nodes, self._watched, self._new_nodes = self._watched, {}, None
         for node in nodes.values():
             with suppress(hou.ObjectWasDeleted, hou.OperationFailed):
                 node.removeEventCallback(self._events, self._callback)
 
-    def _on_event(self, **event: object) -> None:
-        self._has_new_nodes |= "child_node" in event
+    def _on_event(self, event_type: object, child_node: object = None, **_: object) -> None:
+        if event_type == hou.nodeEventType.ChildCreated and self._new_nodes is not None:
+            self._new_nodes.append(child_node)
         self.note_edit()
 
     def check(self) -> None:

@@ -12,6 +12,8 @@ from dcc_nodes.host.history import MAX_STEPS
 
 log = logging.getLogger(__name__)
 
+MAX_WATCHED_NODES = 10_000  # Each takes a callback. In a larger scene, only new nodes get one.
+
 _OUT_OF_ORDER = "is not where it should be in the undo history, so what lies above it is unknown"
 
 

@@ -49,10 +49,12 @@ class MayaUndo(ListedUndo):
 
     def open_step(self, name: str) -> None:
         MayaUndo.latest = self
+        self._watch.open_step()
         cmds.undoInfo(openChunk=True, chunkName=name)
 
     def close_step(self) -> None:
         cmds.undoInfo(closeChunk=True)
+        self._watch.close_step()
 
     def glance(self) -> str:
         return _last_entry()

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from contextlib import suppress
-from typing import Any, Callable
+from itertools import islice
+from typing import Any, Callable, Iterator
 
 from maya.api import OpenMaya
+
+from dcc_nodes.host.listed_undo import MAX_WATCHED_NODES
 
 _VIEW = re.compile(r"(?:persp|top|front|side)(?:Shape)?")  # Looking around is no edit.
 
@@ -17,7 +21,19 @@ class Watch:
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
         self._callbacks: list[int] = []
-        self._new_nodes: list[Any] = []
+        self._new_nodes: deque[Any] = deque(maxlen=MAX_WATCHED_NODES)
+        self._step_callback: int | None = None
+
+    def open_step(self) -> None:
+        """Learn which nodes the step makes, in case the scene is too large to watch them all."""
+        if not self._callbacks:
+            self._new_nodes.clear()
+            self._step_callback = OpenMaya.MDGMessage.addNodeAddedCallback(self._on_new_node)
+
+    def close_step(self) -> None:
+        callback, self._step_callback = self._step_callback, None
+        if callback is not None:
+            OpenMaya.MMessage.removeCallback(callback)
 
     def start(self) -> None:
         """While it runs, take in the nodes that were made since the last time."""
@@ -29,17 +45,18 @@ class Watch:
             keep(OpenMaya.MDGMessage.addTimeChangeCallback(self._on_change))
             keep(OpenMaya.MDagMessage.addAllDagChangesCallback(self._on_change))
             keep(OpenMaya.MNodeMessage.addNameChangedCallback(OpenMaya.MObject.kNullObj, self._on_change))
-            nodes = OpenMaya.MItDependencyNodes()
-            while not nodes.isDone():
-                self._add(nodes.thisNode())
-                nodes.next()
-        handles, self._new_nodes = self._new_nodes, []
-        for handle in handles:
+            handles = list(islice(_all_nodes(), MAX_WATCHED_NODES + 1))
+            if len(handles) <= MAX_WATCHED_NODES:
+                self._new_nodes.clear()
+                self._new_nodes.extend(handles)
+        while self._new_nodes:
+            handle = self._new_nodes.pop()
             if handle.isValid():
                 self._add(handle.object())
 
     def stop(self) -> None:
-        callbacks, self._callbacks, self._new_nodes = self._callbacks, [], []
+        callbacks, self._callbacks = self._callbacks, []
+        self._new_nodes.clear()
         for callback in callbacks:
             with suppress(RuntimeError):  # It went with its node.
                 OpenMaya.MMessage.removeCallback(callback)
@@ -56,9 +73,17 @@ class Watch:
         self._on_change()
 
     def _on_attribute(self, message: int, *_: object) -> None:
-        if not message & OpenMaya.MNodeMessage.kAttributeEval:
+        # Merely reading an element of an array can add it.
+        if not message & (OpenMaya.MNodeMessage.kAttributeEval | OpenMaya.MNodeMessage.kAttributeArrayAdded):
             self._on_change()
 
     def _on_change(self, *_: object) -> None:
         if not (OpenMaya.MGlobal.isUndoing() or OpenMaya.MGlobal.isRedoing()):
             self._changed()
+
+
+def _all_nodes() -> Iterator[Any]:
+    nodes = OpenMaya.MItDependencyNodes()
+    while not nodes.isDone():
+        yield OpenMaya.MObjectHandle(nodes.thisNode())
+        nodes.next()

@@ -11,6 +11,8 @@ from dcc_nodes.host.application import UndoRefused, one_document
 from dcc_nodes.host.listed_undo import ListedUndo
 from dcc_nodes.host.qt import QtApplication
 
+MAX_COMPARED_NODES = 1000  # Their knobs are read twice for each edit.
+
 _NO_EDIT = re.compile(r"^ *(?:frame|selected|xpos|ypos) .*\n?", re.MULTILINE)
 
 
@@ -44,6 +46,7 @@ class NukeUndo(ListedUndo):
     def __init__(self) -> None:
         super().__init__()
         self._undo = nuke.Undo()
+        self._old: set[str] = set()  # The nodes that a large script already had. Only their names are compared.
 
     def check(self) -> None:
         if not nuke.GUI:
@@ -56,8 +59,14 @@ class NukeUndo(ListedUndo):
         if not nuke.GUI:
             return None
         root, flags = nuke.root(), nuke.TO_SCRIPT | nuke.WRITE_NON_DEFAULT_ONLY | nuke.WRITE_USER_KNOB_DEFS
-        nodes = [node for node in nuke.allNodes(group=root, recurseGroups=True) if node.Class() != "Viewer"]
-        return hash(frozenset(_describe(node, flags) for node in (root, *nodes)))
+        found = nuke.allNodes(group=root, recurseGroups=True)
+        nodes = {node.fullName(): node for node in found if node.Class() != "Viewer"}
+        if len(nodes) <= MAX_COMPARED_NODES:
+            self._old = set()
+        elif len(nodes.keys() - self._old) > MAX_COMPARED_NODES:
+            self._old = set(nodes)
+        compared = [root, *(node for name, node in nodes.items() if name not in self._old)]
+        return hash((frozenset(nodes), frozenset(_describe(node, flags) for node in compared)))
 
     def open_step(self, name: str) -> None:
         self._undo.begin(name)

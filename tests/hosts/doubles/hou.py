@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import stage
 
@@ -23,27 +24,43 @@ class nodeEventType:
     NameChanged, FlagChanged, InputRewired, ParmTupleChanged, ChildCreated, ChildDeleted = range(6)
 
 
+_ids = {}
+
+
+class _Listener(NamedTuple):
+    callback: object
+
+    def __call__(self, made=None):
+        if made:
+            self.callback(event_type=nodeEventType.ChildCreated, child_node=node(made))
+        else:
+            self.callback(event_type=nodeEventType.ParmTupleChanged, parm_tuple=None)
+
+
 class node:
     def __init__(self, path):
         self._name = path
 
     def allSubChildren(self):
-        return tuple(map(node, stage.names))
+        stage.looked_at += stage.names if self._name == "/" else []
+        return tuple(map(node, stage.names)) if self._name == "/" else ()
 
     def sessionId(self):
-        return hash(self._name)
+        if self._name != "/" and self._name not in stage.names:
+            raise ObjectWasDeleted
+        return _ids.setdefault(self._name, len(_ids))
 
     def isEditableInsideLockedHDA(self):
         return True
 
     def eventCallbacks(self):
-        return tuple(((), callback) for name, callback in stage.listeners if name == self._name)
+        return tuple(((), each.callback) for name, each in stage.listeners if name == self._name)
 
     def addEventCallback(self, event_types, callback):
-        stage.listeners.append((self._name, callback))
+        stage.listeners.append((self._name, _Listener(callback)))
 
     def removeEventCallback(self, event_types, callback):
-        stage.listeners.remove((self._name, callback))
+        stage.listeners.remove((self._name, _Listener(callback)))
         if self._name not in ("/", *stage.names):
             raise ObjectWasDeleted
 

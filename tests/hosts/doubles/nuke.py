@@ -27,6 +27,7 @@ class Node:
         return None
 
     def writeKnobs(self, flags):
+        stage.looked_at.append(self._name)
         return f"\nlabel {stage.values.get(self._name)}"
 
 

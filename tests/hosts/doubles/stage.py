@@ -11,6 +11,7 @@ steps = []  # Oldest first, each with the scene as it was before.
 depth = 0
 _before = []
 values = {}  # By name. Setting one leaves no step.
+looked_at = []  # The names that Houdini has listed, or whose knobs Nuke has written.
 listeners = []  # Each with the name that it listens to: "/" for what comes and goes, None for all.
 
 
@@ -32,7 +33,7 @@ def end(label):
 def add(name):
     begin()
     names.append(name)
-    tell("/", child_node=name)
+    tell("/", made=name)
     end("Add " + name)
 
 
@@ -50,7 +51,7 @@ def tell(name, **details):
 def undo():
     assert not depth, "A step is open"
     names[:] = steps.pop()[1]
-    tell("/", child_node=None)
+    tell("/")
 
 
 def newest_first():

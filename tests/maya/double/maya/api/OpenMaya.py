@@ -62,7 +62,7 @@ class MDagMessage:
 
 
 class MNodeMessage:
-    kAttributeEval, kAttributeSet = 4, 8
+    kAttributeEval, kAttributeSet, kAttributeArrayAdded = 4, 8, 4096
     addNameChangedCallback = staticmethod(lambda node, function: _listen("name", node, function))
     addAttributeChangedCallback = staticmethod(lambda node, function: _listen("attribute", node, function))
     addNodeDirtyCallback = staticmethod(lambda node, function: _listen("dirty", node, function))
