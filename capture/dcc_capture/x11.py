@@ -113,17 +113,28 @@ class X11(Desktop):
 
     def _catch_up(self, windows: list[Window]) -> None:
         """Stop trusting windows that have appeared or been uncovered, if another application's was ever there."""
-        new = [window for window in windows if window.handle not in self._watched]
+        new = [self._window(window) for window in windows if window.handle not in self._watched]
         for window in new:
-            self._window(window).change_attributes(event_mask=X.ExposureMask, onerror=error.CatchError())
+            self._watch(window)
         self._watched = {window.handle for window in windows}
         self._x.sync()
         events = [self._x.next_event() for _ in range(self._x.pending_events())]
-        self._had_company |= self._has_company or any(
-            each.type == X.MapNotify and self._is_stranger(each.window) for each in events
-        )
+        self._had_company |= self._has_company
+        for mapped in (each for each in events if each.type == X.MapNotify):
+            if mapped.event == self._root:
+                self._had_company |= self._is_stranger(mapped.window)
+            else:
+                self._watch(mapped.window)
+                new.append(mapped.window)
         if self._had_company and (new or any(each.type == X.Expose for each in events)):
             self._is_trusted, self._was_uncovered = False, True
+
+    def _watch(self, window: Any) -> None:
+        """A parent is not told when a child, such as a 3D view, is uncovered."""
+        window.change_attributes(event_mask=X.ExposureMask | X.SubstructureNotifyMask, onerror=error.CatchError())
+        with suppress(error.BadWindow):  # It has just closed.
+            for child in window.query_tree().children:
+                self._watch(child)
 
     def _is_composited(self) -> bool:
         return bool(self._x.get_selection_owner(self._x.get_atom(f"_NET_WM_CM_S{self._x.get_default_screen()}")))
