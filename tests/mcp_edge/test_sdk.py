@@ -7,7 +7,7 @@ import json
 import pytest
 
 from harness import wait_for
-from mcp_edge.support import ERAS, MODERN, Http, payload, picture, with_sdk
+from mcp_edge.support import ERAS, FIXTURES, MODERN, Http, payload, picture, with_sdk
 
 
 @pytest.mark.parametrize("version", ERAS)
@@ -68,3 +68,30 @@ def test_an_agent_makes_a_sphere_in_blender_and_sees_it(stack):
     assert "get_scene_info" in direct.names() and len(direct.names()) <= 40
     scene = json.dumps(direct.tool("get_scene_info"))
     assert "Ball" in scene and "Gone" not in scene
+
+
+@pytest.mark.filterwarnings("ignore:.*2026-07-28")  # The client calls these requests deprecated.
+def test_a_2025_sessions_subscriptions_and_log_level_outlast_the_daemon(stack):
+    news, logged, uri = asyncio.Queue(), [], "gateway://instances"
+
+    async def on_message(message):
+        if getattr(message, "method", "") == "notifications/resources/updated":
+            news.put_nowait(str(message.params.uri))
+
+    async def on_log(params):
+        logged.append(params.data)
+
+    async def scenario(client):
+        await client.subscribe_resource(uri)
+        await client.subscribe_resource("gateway://events")
+        await client.unsubscribe_resource("gateway://events")
+        await client.set_logging_level("debug")
+        await asyncio.to_thread(stack.answer, "gateway", "daemon", "restart")
+        assert await asyncio.wait_for(news.get(), 20) == uri  # It may have changed meanwhile.
+        await asyncio.to_thread(stack.start_host, DCC_MCP_SKILL_PATHS=str(FIXTURES))
+        assert await asyncio.wait_for(news.get(), 20) == uri
+        assert not (await client.call_tool("call", {"tool_slug": "test_tool_with_logging"})).is_error
+        assert logged and {news.get_nowait() for _ in range(news.qsize())} <= {uri}
+
+    stack.start_daemon()
+    with_sdk(stack, "http", "2025-11-25", scenario, message_handler=on_message, logging_callback=on_log)

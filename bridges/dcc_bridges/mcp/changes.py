@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -55,6 +55,7 @@ async def watch(
     lists: dict[str, Listing],
     uris: Callable[[], Collection[str]],
     opening: Json | None = None,
+    missed: Iterable[str] = (),
 ) -> None:
     """Go on until cancelled. `opening` is sent once no change can be missed, and lends its `_meta` to all the rest."""
     notify, stirred = request.notify, asyncio.Event()
@@ -62,7 +63,8 @@ async def watch(
     meta = {"_meta": opening["params"]["_meta"]} if opening else {}
     pin, grant = (request.caller.instance_id or "").lower(), request.caller.grant
     doubtful: set[str] = set()
-    updated: set[str] = set()
+    updated = set(missed)
+    stirred.set()
 
     def listener(topic: str, event: Json) -> None:
         # Loading a skill changes no list but that of the tools.

@@ -77,11 +77,13 @@ class Mcp:
             request = self._request(http, Message("", "listen", {}, {}), self._session(http))
         except RpcError as error:
             return _refusal(http, error)
+        # The relay announces these itself.
+        missed = () if protocol.RELAY_HEADER in http.headers else self._server.wishes.missed(request.session)
         outbox = Outbox(http, request)
         outbox.open()
         try:
             with self._edge.reopenable():
-                return await outbox.finish(await self._unless_cancelled(request, self._server.watch(request)))
+                return await outbox.finish(await self._unless_cancelled(request, self._server.watch(request, missed)))
         finally:
             outbox.close()
 
@@ -97,7 +99,7 @@ class Mcp:
         except RpcError as error:
             return _refusal(http, error)
         self._ended.append(session)
-        self._server.wishes.pop(session, None)
+        self._server.wishes.forget(session)
         self._cancel(lambda owner, _: owner == session)
         return web.Response(status=204)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from dcc_bridges.encoding import from_json
@@ -44,7 +44,7 @@ class Server:
         self._host_tools = HostTools(gateway, self._four_tools)
         self._offers = offers = Offers(gateway)
         self.elicitation = elicitation.Elicitation()
-        self.wishes = WishList()
+        self.wishes = WishList(gateway.store)
         jobs = tasks.Tasks(gateway)
         both: dict[str, Handler] = {
             "tools/list": self._list_tools,
@@ -98,13 +98,13 @@ class Server:
             result |= {"ttlMs": 0, "cacheScope": "private"}
         return {"jsonrpc": "2.0", "id": request.id, "result": result}
 
-    async def watch(self, request: Request) -> None:
+    async def watch(self, request: Request, missed: Iterable[str]) -> None:
         """Serve a legacy client's GET stream, until cancelled."""
 
         def uris() -> set[str]:
             return self.wishes[request.session].uris if request.session in self.wishes else set()
 
-        await changes.watch(self._gateway, request, self._changing_lists(request), uris)
+        await changes.watch(self._gateway, request, self._changing_lists(request), uris, missed=missed)
 
     def _changing_lists(self, request: Request) -> dict[str, changes.Listing]:
         async def resources(request: Request) -> object:
@@ -156,16 +156,18 @@ class Server:
         return {"_meta": meta}
 
     async def _subscribe(self, request: Request) -> Json:
-        uris = self.wishes.of(request.session).uris
-        uris.update(_checked_uris([*uris | {request.text("uri")}]))
+        async with self.wishes.changing(request.session) as wishes:
+            wishes.uris.update(_checked_uris([*wishes.uris | {request.text("uri")}]))
         return {}
 
     async def _unsubscribe(self, request: Request) -> Json:
-        self.wishes.of(request.session).uris.discard(request.text("uri"))
+        async with self.wishes.changing(request.session) as wishes:
+            wishes.uris.discard(request.text("uri"))
         return {}
 
     async def _set_log_level(self, request: Request) -> Json:
-        self.wishes.of(request.session).log_level = _checked_level(request.text("level"))
+        async with self.wishes.changing(request.session) as wishes:
+            wishes.log_level = _checked_level(request.text("level"))
         return {}
 
     async def _list_tools(self, request: Request) -> Json:
