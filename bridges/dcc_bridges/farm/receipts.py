@@ -145,12 +145,10 @@ class Ledger:
 
 def _copy_access(file: Path, draft: Path) -> None:
     if sys.platform == "win32":
-        import pywintypes
-        import win32security as security
+        from dcc_bridges.farm import windows_files
 
-        with suppress(pywintypes.error):  # The disk has no ACLs, or lets this user set none. It keeps the folder's.
-            rules = security.GetFileSecurity(str(file), security.DACL_SECURITY_INFORMATION)
-            security.SetFileSecurity(str(draft), security.DACL_SECURITY_INFORMATION, rules)
+        windows_files.copy_streams(file, draft)
+        windows_files.copy_security(file, draft)
     else:
         facts = file.stat()
         for owner in ((-1, facts.st_gid), (facts.st_uid, -1)):
