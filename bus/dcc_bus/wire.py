@@ -13,7 +13,10 @@ from dcc_bus.errors import BusError
 
 try:
     import msgpack
-except ImportError:  # In a host that reaches the bus through a sidecar.
+
+    if msgpack.version < (1, 0):  # It would mix text up with bytes.
+        raise ImportError
+except Exception:  # A host may have none, or one for another Python.
     from dcc_bus import pure_msgpack as msgpack
 
 VERSION = 1

@@ -5,6 +5,7 @@ import os
 import runpy
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,12 +31,42 @@ def test_a_host_on_python_37_joins_from_its_private_folder_and_starts_the_first_
     assert machine.findings("problem") == [] and not machine.daemons()
 
     del machine.env["DCC_MCP_GATEWAY_PORT"]  # A DCC that is opened from the desktop has none of the shell's variables.
-    for flags in [(), ("-I", "-S")]:
-        host = machine.join_without_site(python37, flags)
-        [folder] = origins(host)
+    its_own = machine.run(python37, "-c", "import msgpack, zmq; print(zmq.__file__)").stdout.split()
+    for flags, found in [((), its_own), (("-I", "-S"), [])]:
+        host, theirs = machine.join_without_site(python37, flags), {Path(file).parent.parent for file in found}
+        [folder] = origins(host) - theirs
+        assert origins(host) == {folder, *theirs}
         assert host.row()["version"].startswith("3.7.") and folder.parent.parent == machine.home / "hosts"
     standing = machine.answer("dcc-types", "--dcc-type", "python")
     assert (standing["live_instances"], standing["in_catalog"]) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("pyzmq", "msgpack", "is_direct"),
+    [("22.3.0", "1.0.0", True), ("22.3.0", "0.6.2", True), ("19.0.2", "0.6.2", False)],
+)
+def test_a_studio_keeps_its_own_pyzmq_and_msgpack_however_old(machine, python37, tmp_path, pyzmq, msgpack, is_direct):
+    options = ["--only-binary=:all:", "--no-deps", "--no-compile", "--python-version", "3.7", "--target", tmp_path]
+    pins = f"pyzmq=={pyzmq}", f"msgpack=={msgpack}"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *options, *pins], check=True)
+    (tmp_path / "dcc_mcp_core.py").write_text("raise ImportError('Another copy must not hide ours.')")
+    machine.install("studio-tool", "--python", python37)
+    code = f"""import sys
+sys.path.append({str(machine.home / "hosts")!r})
+import dcc_mcp_hook as hook
+hook.activate()
+sys.path.append({str(tmp_path)!r})  # As a studio's start-up script does that runs after the hook.
+hook.attach().serve_forever()"""
+    host = machine.join(machine.spawn(python37, "-I", "-S", "-c", code))
+
+    def run(code):
+        return host.call("probe__execute_python", code=f"import msgpack, zmq; result = {code}")
+
+    assert run("[zmq.__version__, '%d.%d.%d' % msgpack.version]") == [pyzmq, msgpack]
+    assert run("'dcc_nodes.host.sidecar_link' not in __import__('sys').modules") is is_direct
+    machine.answer("gateway", "daemon", "restart")
+    host.wait_until("available")
+    assert run("'灯' * 100_000") == "灯" * 100_000
 
 
 def test_an_upgrade_leaves_an_open_host_its_copy_and_keeps_the_daemons_policy(machine, tmp_path):

@@ -7,6 +7,7 @@ from maya.api import OpenMaya
 
 import dcc_mcp_core
 import dcc_mcp_maya
+from dcc_nodes.host.attach import pyzmq_problem
 from dcc_nodes.host.handle import Handle
 
 maya_useNewAPI = True
@@ -19,9 +20,7 @@ def initializePlugin(plugin: OpenMaya.MObject) -> None:
     if cmds.about(batch=True):
         print("DCC MCP: to serve from mayapy, call dcc_mcp_maya.start_server().serve_forever()")
         return
-    try:
-        import zmq  # noqa: F401
-    except Exception:  # A binary for another Python fails in many ways.
+    if pyzmq_problem():
         _handles.append(dcc_mcp_core.attach())
         print("DCC MCP: joining through a sidecar, with no port of its own")  # It may have no daemon to ask yet.
     else:

@@ -21,6 +21,7 @@ from dcc_skills import discovery
 
 log = logging.getLogger(__name__)
 
+OLDEST_PYZMQ = (22, 3)
 SCRIPT_SWITCHES = ("ARBITRARY_SCRIPT", "EXECUTE_PYTHON", "EXECUTE_MEL")
 SWITCH_VARIABLES = tuple(f"DCC_MCP_DISABLE_{name}" for name in SCRIPT_SWITCHES)
 DESKTOP_VARIABLES = (
@@ -108,14 +109,27 @@ def open_node(application: Application, methods: Methods, facts: dict[str, Any],
     return HostNode(application, methods, facts, _link_for(application.name, start_daemon))
 
 
+def pyzmq_problem() -> str | None:
+    """Why this process cannot join with the pyzmq that it has, which may be the application's or a studio's."""
+    try:
+        import zmq
+
+        if zmq.pyzmq_version_info() < OLDEST_PYZMQ or not zmq.has("curve"):
+            return f"{zmq.pyzmq_version()} is too old, or lacks CURVE"
+        import dcc_bus.link  # noqa: F401
+    except Exception as error:  # A binary for another Python fails in many ways.
+        return f"does not load here ({error!r})"
+    return None
+
+
 def _link_for(dcc: str, start_daemon: bool, enrolled: Callable[[], dict[str, Any]] = dict) -> OpenLink:
     if _setting(dcc, "SIDECAR") in ("", *launch.NO) or private_home.get():  # A sidecar joins only the user's daemon.
-        try:
+        problem = pyzmq_problem()
+        if problem is None:
             from dcc_bus.link import Link
-        except Exception as error:  # A binary for another Python fails in many ways.
-            log.warning("pyzmq does not load here (%r), so a sidecar process joins the bus for this one.", error)
-        else:
+
             return functools.partial(Link, start_daemon=start_daemon, self_enforced=SWITCH_VARIABLES, enrolled=enrolled)
+        log.warning("pyzmq %s, so a sidecar process joins the bus for this one.", problem)
     from dcc_nodes.host.sidecar_link import SidecarLink
 
     flags = ["--dcc", dcc, *([] if start_daemon else ["--no-ensure-gateway"])]

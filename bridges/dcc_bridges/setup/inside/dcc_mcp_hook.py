@@ -11,6 +11,7 @@ import os
 import socket
 import sys
 import traceback
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any, Callable
 
@@ -39,10 +40,21 @@ def private_folder() -> Path:
         raise RuntimeError(f"Nothing is installed for Python {place.name}. Run `dcc-mcp-cli setup`.") from None
 
 
+class _Finder:
+    """Offers some of a folder's packages. On `sys.path` it would offer them all, at one rank."""
+
+    def __init__(self, folder: Path, *prefixes: str) -> None:
+        self._folder, self._prefixes = str(folder), prefixes
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        is_offered = path is None and name.startswith(self._prefixes)
+        return PathFinder.find_spec(name, [self._folder]) if is_offered else None
+
+
 def activate(batch: bool = False) -> None:
     """Make `dcc_mcp_core` importable. A process stays with the copy that it began on.
 
-    A `batch` session keeps its own pyzmq and msgpack, and leaves no mark: a farm may run thousands.
+    A `batch` session keeps any `dcc_mcp_core` of its own, and leaves no mark: a farm may run thousands.
     """
     global _active
     if _active is not None:
@@ -56,7 +68,10 @@ def activate(batch: bool = False) -> None:
             (folder / USERS / f"{os.getpid()}@{socket.gethostname()}").touch()
     if Path("~/.dcc-mcp").expanduser() != HOSTS.parent and not os.environ.get("DCC_MCP_HOME"):
         os.environ["DCC_MCP_HOME"] = str(HOSTS.parent)
-    sys.path.insert(len(sys.path) if batch else 0, str(folder))
+    sys.meta_path.insert(len(sys.meta_path) if batch else 0, _Finder(folder, "dcc_"))
+    sys.meta_path.append(
+        _Finder(folder, "zmq", "msgpack")
+    )  # A process holds one copy, so the application's comes first.
     _active = folder
 
 
