@@ -169,3 +169,23 @@ def test_untagged_hd_video_keeps_its_colours(host, tmp_path):
     host.ok("transcode", input_path=hd, output_path=tmp_path / "small.mp4", width=32)
     host.ok("thumbnail", input_path=hd, output_path=tmp_path / "a.jpg", width=32)
     assert reds(tmp_path / "small.mp4") == reds(tmp_path / "a.jpg") == [40]
+
+
+@pytest.mark.parametrize(("kind", "said"), [("exr", "no OCIO"), ("dpx", "log"), ("png", None)])
+def test_a_preview_says_what_it_assumed_of_the_colours(host, tmp_path, kind, said):
+    ffmpeg("-f", "lavfi", "-i", "color=size=16x16", "-frames:v", 2, tmp_path / f"a.%d.{kind}")
+    frame = tmp_path / f"a.1.{kind}"
+    for made in (
+        host.ok("sequence_to_mp4", input_pattern=frame, output_path=tmp_path / "a.mp4"),
+        host.ok("thumbnail", input_path=frame, output_path=tmp_path / "a.jpg"),
+        host.ok("transcode", input_path=frame, output_path=tmp_path / "a.mov"),
+        host.ok("extract_frames", input_path=frame, output_dir=tmp_path / "out"),
+    ):
+        assert said in made["warning"] if said else "warning" not in made
+
+
+def test_a_preview_of_hdr_video_says_that_it_is_not_converted(host, tmp_path):
+    tags = "-color_trc", "smpte2084", "-color_primaries", "bt2020"
+    ffmpeg("-f", "lavfi", "-i", "color=size=16x16", "-frames:v", 2, *tags, tmp_path / "a.mp4")
+    made = host.ok("thumbnail", input_path=tmp_path / "a.mp4", output_path=tmp_path / "a.jpg")
+    assert "bt2020 and smpte2084" in made["warning"]

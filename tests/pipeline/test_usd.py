@@ -114,3 +114,21 @@ def test_a_sheared_prim_comes_with_its_whole_matrix(host, shot):
     host.ok("scene_info_json_to_stage", scene_info=info, output_path=shot.with_name("back.usda"))
     found = "[list(row) for row in UsdGeom.Xformable(stage.GetDefaultPrim().GetChildren()[0]).GetLocalTransformation()]"
     assert ask_usd(shot.with_name("back.usda"), found) == rows
+
+
+@pytest.mark.parametrize("tool", ["inspect_usd_stage", "stage_to_scene_info_json", "validate_usd_stage"])
+def test_what_only_a_studios_resolver_could_find_is_named(host, shot, tool):
+    whole = host.ok(tool, input_path=shot)
+    assert whole["resolver"] == "default" and "warning" not in whole
+    shot.write_text(SHOT.replace("./prop.usda", "studio:/props/ball"))
+    partial = host.ok(tool, input_path=shot)
+    assert "resolver" in partial["warning"] and "studio:/props/ball" in partial["composition_errors"][0]
+
+
+def test_the_hosts_search_path_is_used(bus, adopt, shot, tmp_path):
+    (tmp_path / "library").mkdir()
+    shot.with_name("prop.usda").rename(tmp_path / "library/prop.usda")
+    shot.write_text(SHOT.replace("./", ""))
+    host = adopt(bus.start_host(PXR_AR_DEFAULT_SEARCH_PATH=str(tmp_path / "library")))
+    assert host.ok("inspect_usd_stage", input_path=shot)["counts"] == {"Xform": 1, "Sphere": 1}
+    host.process.terminate()

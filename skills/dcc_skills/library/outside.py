@@ -19,6 +19,7 @@ _CURES = {
     "ffprobe": _FFMPEG,
     "git": "Install Git: `apt install git`, `brew install git` or `winget install Git.Git`",
 }
+_USD_SEARCH_PATH = "PXR_AR_DEFAULT_SEARCH_PATH"  # Folders of assets, and no code.
 _CALL = """import json, runpy, sys
 try:
     answer = {"result": runpy.run_path(sys.argv[1])[sys.argv[2]](**json.load(sys.stdin))}
@@ -55,6 +56,7 @@ def in_full_python(file: Path, function: str, cure: str, **arguments: Any) -> di
         raise Refusal(f"This tool needs the daemon's Python, and none is recorded here. {advice}", "program_not_found")
     command = [python, "-P", "-c", _CALL, str(file), function]
     variables = {"PYTHONPATH": record["pythonpath"], "PYTHONUTF8": "1"}
+    variables[_USD_SEARCH_PATH] = os.environ.get(_USD_SEARCH_PATH, "")
     printed = _output("Python", command, variables, stdin=json.dumps(arguments, default=str).encode())
     answer = json.loads(printed.splitlines()[-1])
     if answer.get("missing"):

@@ -26,7 +26,9 @@ _CODECS = {
     "vp9": "libvpx-vp9 -pix_fmt yuv420p -b:v 0",
     "prores": "prores_ks -pix_fmt yuv422p10le -profile:v 3",
 }
+_GAMUT_AND_CURVE = ("color_primaries", "color_transfer")
 _FACTS = ("codec_type", "codec_name", "width", "height", "pix_fmt", "color_space", "channels", "bits_per_raw_sample")
+_NEAR_SRGB = ("unknown", "reserved", "bt709", "iec61966-2-1", "bt470m", "bt470bg", "smpte170m", "smpte240m")
 _STRAIGHT = ("png", "apng", "webp", "gif")
 _WITH_ALPHA = ("rgba", "bgra", "argb", "gbrap", "yuva", "ya", "pal")
 _EXR_HEADER_BYTES = 1 << 20
@@ -59,6 +61,21 @@ def assumed_colours(facts: dict[str, Any]) -> list[str]:
     """Players take HD video with no tag for BT.709. FFmpeg would take it for BT.601, and shift its colours."""
     untagged = (each for each in facts["streams"] if "yuv" in each.get("pix_fmt", "") and "color_space" not in each)
     return ["setparams=colorspace=bt709"] if any(each["height"] > 576 for each in untagged) else []
+
+
+def colour_warning(file: Path, facts: dict[str, Any]) -> dict[str, str]:
+    """Return a result's warning, if the picture may not look as it does in the studio's viewer."""
+    tags = [each.get(key, "unknown") for each in facts["streams"] for key in _GAMUT_AND_CURVE]
+    wide = [tag for tag in dict.fromkeys(tags) if tag not in _NEAR_SRGB]
+    if file.suffix.lower() == ".exr":
+        assumed = "The EXR was taken as linear Rec.709 and shown as plain sRGB, with no OCIO view such as ACES or AgX."
+    elif file.suffix.lower() == ".dpx":
+        assumed = "The DPX was taken as ready for display. If it is log, the result looks flat."
+    elif wide:
+        assumed = f"The source is tagged {' and '.join(wide)}, and was not converted to BT.709 or sRGB."
+    else:
+        return {}
+    return {"warning": f"{assumed} Do not judge colour or exposure by it."}
 
 
 def over_black(file: Path, facts: dict[str, Any]) -> list[str]:
@@ -98,7 +115,7 @@ def probe(file: Path, needs_picture: bool = False) -> dict[str, Any]:
         "height": height,
         "fps": None if rate.endswith("/0") else round(float(Fraction(rate)), 3),
         "frames": int(video.get("nb_frames", 0)) or None,
-        "streams": [{key: stream[key] for key in _FACTS if key in stream} for stream in streams],
+        "streams": [{key: stream[key] for key in _FACTS + _GAMUT_AND_CURVE if key in stream} for stream in streams],
     }
 
 

@@ -9,7 +9,7 @@ from dcc_nodes.host.context import check_cancelled
 from dcc_skills.library.paths import absolute, drafts_in, publish, require_all_free, to_read
 from dcc_skills.library.refusal import Refusal, tool
 
-from ._ffmpeg import AS_RGB, MAX_FRAMES, assumed_colours, ffmpeg, probe, source
+from ._ffmpeg import AS_RGB, MAX_FRAMES, assumed_colours, colour_warning, ffmpeg, probe, source
 
 
 @tool
@@ -55,4 +55,5 @@ def main(
                 undo.callback(frame.unlink)
         undo.pop_all()
     ends = {"first": str(frames[0]), "last": str(frames[-1]), "older_frames_left": len(before.difference(frames))}
-    return skill_success(f"Wrote {len(frames)} frames to {folder}.", frames=len(frames), **ends)
+    warning = colour_warning(file, facts)
+    return skill_success(f"Wrote {len(frames)} frames to {folder}.", frames=len(frames), **warning, **ends)

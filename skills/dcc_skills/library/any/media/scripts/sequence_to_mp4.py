@@ -9,7 +9,7 @@ from dcc_mcp_core.skill import skill_success
 from dcc_skills.library.paths import absolute, writing
 from dcc_skills.library.refusal import Refusal, tool
 
-from ._ffmpeg import LOCAL, MAX_FRAMES, STILLS, decoding, encoding, ffmpeg, over_black, probe
+from ._ffmpeg import LOCAL, MAX_FRAMES, STILLS, colour_warning, decoding, encoding, ffmpeg, over_black, probe
 
 MAX_LISTED_GAPS = 100
 _PLACEHOLDER = re.compile(r"#+|%\d*d|\$F\d?|\*")
@@ -45,7 +45,8 @@ def main(
         with listing.open("wb") as lines:
             lines.writelines(_entry(frames[number]) * count for number, count in counts.items())
         first = frames[numbers[0]]
-        video = encoding("h264", crf, *over_black(first, probe(first, needs_picture=True)))
+        before = probe(first, needs_picture=True)
+        video = encoding("h264", crf, *over_black(first, before))
         given = [*LOCAL, *decoding(first), "-r", fps, "-f", "concat", "-safe", 0, "-i", f"file:{listing}"]
         ffmpeg(draft.parent, total / fps, *given, *video, "-movflags", "+faststart", f"file:{draft}")
         facts = probe(draft)
@@ -54,7 +55,7 @@ def main(
     absent = numbers[-1] - numbers[0] + 1 - len(numbers)
     message = f"Wrote {total} frames to {output_path}." + f" {absent} were missing (`gaps: {gaps}`)." * bool(absent)
     span = {"start_frame": numbers[0], "end_frame": numbers[-1], "missing_frames": shown}
-    return skill_success(message, output_path=output_path, **span, **facts)
+    return skill_success(message, output_path=output_path, **colour_warning(first, before), **span, **facts)
 
 
 def _frames(pattern: Path, start: int | None, end: int | None) -> dict[int, Path]:

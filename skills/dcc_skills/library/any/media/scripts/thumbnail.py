@@ -6,7 +6,7 @@ from dcc_mcp_core.skill import skill_success
 from dcc_skills.library.paths import to_read, writing
 from dcc_skills.library.refusal import Refusal, tool
 
-from ._ffmpeg import AS_RGB, assumed_colours, ffmpeg, over_black, probe, source
+from ._ffmpeg import AS_RGB, assumed_colours, colour_warning, ffmpeg, over_black, probe, source
 
 
 @tool
@@ -24,4 +24,4 @@ def main(
         ffmpeg(draft.parent, None, *seek, *source(file), *picture)
         if not draft.exists():
             raise Refusal(f"{input_path} has no frame at {time_secs} s.", "invalid_input")
-    return skill_success(f"Wrote {output_path}.", output_path=output_path)
+    return skill_success(f"Wrote {output_path}.", output_path=output_path, **colour_warning(file, facts))

@@ -6,7 +6,7 @@ from dcc_mcp_core.skill import skill_success
 from dcc_skills.library.paths import to_read, writing
 from dcc_skills.library.refusal import tool
 
-from ._ffmpeg import assumed_colours, encoding, ffmpeg, over_black, probe, source
+from ._ffmpeg import assumed_colours, colour_warning, encoding, ffmpeg, over_black, probe, source
 
 _AUDIO = (".wav", ".flac", ".mp3", ".m4a")
 _SUBTITLES = {".mp4": "mov_text", ".mov": "mov_text", ".mkv": "ass", ".webm": "webvtt"}
@@ -41,4 +41,5 @@ def main(
                 output += [f"-c:s:{number}", "copy" if kind in _DRAWN_SUBTITLES else _SUBTITLES[suffix]]
         ffmpeg(draft.parent, before["duration_secs"], *source(file), *output, f"file:{draft}")
         facts = probe(draft)
-    return skill_success(f"Wrote {output_path}.", output_path=output_path, **facts)
+    warning = {} if suffix in _AUDIO else colour_warning(file, before)
+    return skill_success(f"Wrote {output_path}.", output_path=output_path, **warning, **facts)

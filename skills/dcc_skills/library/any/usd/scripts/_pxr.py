@@ -14,8 +14,10 @@ from pxr import Gf, Sdf, Tf, Usd, UsdGeom, UsdUtils, UsdValidation
 from dcc_skills.library.arguments import page
 
 MAX_FINDINGS = 200
+MAX_COMPOSITION_ERRORS = 20
 _UNITS = {"mm": 0.001, "cm": 0.01, "m": 1.0, "km": 1000.0, "in": 0.0254, "ft": 0.3048, "yd": 0.9144}
 _KEPT = "dccMcpSceneInfo"  # What USD has no place for, as JSON.
+_NO_RESOLVER = "A studio's own resolver is not loaded here, so the application may find what this did not."
 _COMMON = UsdGeom.XformCommonAPI
 
 
@@ -36,10 +38,18 @@ def _settings(stage: Usd.Stage) -> dict[str, Any]:
     }
 
 
+def _resolution(stage: Usd.Stage) -> dict[str, Any]:
+    """USD opens a stage without the layers that it cannot find."""
+    errors = [str(each) for each in stage.GetCompositionErrors()[:MAX_COMPOSITION_ERRORS]]
+    warning = f"Part of the stage did not load, and is left out. {_NO_RESOLVER}"
+    return {"resolver": "default", **({"warning": warning, "composition_errors": errors} if errors else {})}
+
+
 def inspect(source: str, offset: int, limit: int) -> dict[str, Any]:
     stage = _open(source)
     prims = list(stage.Traverse(Usd.TraverseInstanceProxies()))
     return {
+        **_resolution(stage),
         **_settings(stage),
         "default_prim": stage.GetRootLayer().defaultPrim or None,
         "layers": sorted(layer.identifier for layer in stage.GetUsedLayers() if not layer.anonymous)[:MAX_FINDINGS],
@@ -50,12 +60,12 @@ def inspect(source: str, offset: int, limit: int) -> dict[str, Any]:
 
 def validate(source: str) -> dict[str, Any]:
     validators = UsdValidation.ValidationRegistry().GetOrLoadAllValidators()
-    errors, warnings = [], []
-    for each in UsdValidation.ValidationContext(validators).Validate(_open(source)):
+    stage, errors, warnings = _open(source), [], []
+    for each in UsdValidation.ValidationContext(validators).Validate(stage):
         grave = each.GetType() == UsdValidation.ValidationErrorType.Error
         (errors if grave else warnings).append({"rule": each.GetIdentifier(), "message": each.GetMessage()})
     counts = {"valid": not errors, "error_count": len(errors), "warning_count": len(warnings)}
-    return {**counts, "errors": errors[:MAX_FINDINGS], "warnings": warnings[:MAX_FINDINGS]}
+    return {**_resolution(stage), **counts, "errors": errors[:MAX_FINDINGS], "warnings": warnings[:MAX_FINDINGS]}
 
 
 def convert(source: str, draft: str, folder: str, flatten: bool) -> dict[str, Any]:
@@ -68,7 +78,7 @@ def convert(source: str, draft: str, folder: str, flatten: bool) -> dict[str, An
         flatten = True
     lost = UsdUtils.ComputeAllDependencies(source)[2] if flatten or packs else []
     if lost:
-        raise ValueError(f"The result would lack these files, which cannot be found: {lost[:20]}")
+        raise ValueError(f"The result would lack these files, which cannot be found: {lost[:20]}. {_NO_RESOLVER}")
     layer = stage.Flatten(False) if flatten else Sdf.Layer.CreateAnonymous()
     if not flatten:
         layer.TransferContent(root)
@@ -191,4 +201,4 @@ def to_scene_info(source: str, offset: int, limit: int) -> dict[str, Any]:
     stored = stage.GetRootLayer().customLayerData.get(_KEPT)
     paging = page("objects", prims, offset, limit, lambda prim: _object(prim, bool(stored)))
     info = {**json.loads(stored or "{}"), **_settings(stage), "objects": paging.pop("objects")}
-    return {"scene_info": info, **paging}
+    return {**_resolution(stage), "scene_info": info, **paging}
