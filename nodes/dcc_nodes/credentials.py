@@ -21,6 +21,7 @@ _SURE_NAME = re.compile(
 _GENERATED = re.compile(r"(?=[a-z\d-]{16})[a-z\d-]{0,64}\d[a-z]", re.IGNORECASE)
 _NO_SECRET = re.compile(r"\**$|(?:/\w+/|~/|[A-Za-z]:[\\/])|.*\{\{", re.DOTALL)  # A mask, a path or a template.
 _QUOTED = re.compile(r"""[bfru]{0,2}("{3}|'{3}|["'])(.*)\1""", re.DOTALL)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{4000,}")  # Most of a picture, over which the slow pattern need not go.
 _CODE = re.compile(r"[\w.]*[(\[{].*|[a-z_]+\.[a-z_.]+|.{0,5}", re.DOTALL)
 
 
@@ -65,9 +66,8 @@ def _search(value: Any, name: str) -> Iterator[str]:
     elif name and isinstance(value, str) and _is_secret(name, value):
         yield value
     elif isinstance(value, str):
-        # In pieces that overlap, so that the slow pattern passes over most of a picture in base64.
-        for start in range(0, len(value), 4000):
-            for before, written in masking.secrets_written(value[start : start + 4600]):
+        for piece in (value[start : start + 4600] for start in range(0, len(value), 4000)):  # They overlap.
+            for before, written in () if _BASE64.fullmatch(piece) else masking.secrets_written(piece):
                 if quoted := _QUOTED.fullmatch(written):
                     written = quoted[2]
                 elif "://" not in before and (_CODE.fullmatch(written) or _SURE_NAME.search(written)):

@@ -68,8 +68,8 @@ def _texts(value: Any, field: str = "", is_secret: bool = False) -> Iterator[tup
         for name, item in value.items():
             yield from _texts(item, f"{field}.{name}".lstrip("."))
     elif isinstance(value, list):
-        for index, (_, item, is_secret) in enumerate(entries_of(value)):
-            yield from _texts(item, f"{field}[{index}]", is_secret)
+        for index, (_, item, name) in enumerate(entries_of(value)):
+            yield from _texts(item, f"{field}[{index}]", bool(name))
 
 
 def _leak_in(written: str, private: list[str]) -> str | None:

@@ -100,6 +100,8 @@ class Calls:
             plan.params["own_call"] = named.id if named else plan.params["own_call"]
         if caller.secrets:
             note_arguments(request, plan.step, caller.secrets)
+        elif plan.size > masking.MAX_SEARCHED_BYTES and (record.job or record.request_id):
+            plan.step.search(arguments.read(request))  # Later they would have to be unpacked first.
         return host, plan
 
     async def carry(
