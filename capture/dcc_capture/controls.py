@@ -18,9 +18,9 @@ _OFF_LIMITS = re.compile(
     r"|commandLine",
     re.IGNORECASE,
 )
-# Not every pin or token: rigs have the first, and file names the second.
+# Not every pin or token: rigs have the first, and file names the second. A render has passes.
 _SECRET_FIELD = re.compile(
-    r"pass.?(w|phrase|code|key)|pwd|secret|credential|(api|access|private|script|licen[cs]e|signing|product).?key"
+    r"pass.?(w(or)?[dt]|phrase)|passcode|passkey|pwd|secret|credential|(api|access|private|script|licen[cs]e|signing|product).?key"
     r"|(api|access|auth\w*|bearer|session|refresh|login).?token|^\W*token\W*$|(?-i:\b(PIN|T?OTP|2FA|MFA)\b)"
     r"|(security|verification|one.time|recovery).?code|kennwort|mot de passe|contraseña|\bsenha|wachtwoord|lösenord"
     r"|hasło|парол|密[码碼钥]|口令|パスワード|暗証|비밀번호",

@@ -15,7 +15,7 @@ import pytest
 from capture.screens import picture
 from harness import ROOT, is_gone, wait_for
 from hosts.support import Driver, new_stack
-from stack.test_secrets import files_with, job_of
+from stack.test_secrets import files_with, job_of, over_mcp
 
 PROGRAM = f"""
 from {os.environ.get("DCC_TEST_QT", "PySide6")} import QtCore, QtGui, QtWidgets as W
@@ -175,6 +175,7 @@ def test_a_password_is_neither_read_nor_written(qt):
             False,
         ),
         ("field.setAccessibleName('Pin weight')", True),
+        ("field.setAccessibleName('Pass width')", True),
         ("field.setAccessibleName('File name tokens')", True),
     ],
 )
@@ -215,6 +216,19 @@ def test_what_is_typed_or_read_is_in_no_file(qt):
     state = job_of(host, "workflows_run", spec=spec, wait_secs=30)["result"]
     assert state["steps"]["c"]["status"] == "completed"
     assert files_with(qt.stack, text) == []
+
+
+def test_nor_is_a_snapshot_that_is_too_long_for_mcp(qt):
+    fields = "[pile.addWidget(W.QLineEdit('ROSEBUD-'.title() * 60)) for _ in range(120)]"
+    qt.by_hand(
+        f"dialog = W.QDialog(window); pile = W.QVBoxLayout(dialog); {fields}; seen.append(dialog); dialog.show()"
+    )
+    try:
+        rest = over_mcp(qt.host, "snapshot")["truncated"]["next_step"]["arguments"]["arguments"]
+        assert "Rosebud-" in str(over_mcp(qt.host, "artefact_read", **rest))
+        assert files_with(qt.stack, "Rosebud-") == []
+    finally:
+        qt.by_hand("seen.pop().close()")
 
 
 def test_raw_input_clicks_types_drags_and_scrolls(qt):
