@@ -19,6 +19,7 @@ def test_a_file_that_was_handed_over_outlasts_its_run(studio, ledger):
     finish(studio, ledger.step("later"))
     wait_for(lambda: studio.request("GET", f"/v1/workflows/{run}")[0] == 404, "the run to be forgotten")
     assert linked.read_bytes() == b"v 0 0 0"
+    assert f"take 0 MiB, in {linked.parents[2]}" in studio.cli("doctor").stdout
 
 
 def test_a_forced_step_does_not_overwrite_what_was_saved_into_its_copy(studio, ledger):

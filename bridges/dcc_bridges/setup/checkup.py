@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -44,7 +45,7 @@ class Finding(NamedTuple):
 
 def examine(named: list[tuple[str, Path]], port: int, more: Iterable[Finding] = ()) -> dict[str, Any]:
     """`named` holds DCCs to probe besides those that were set up. Each is started once, and no other is."""
-    findings = [*_environment()]
+    findings = [*_environment(), *_workflow_files()]
     try:
         hosts = plans.installed()
     except BusError as error:
@@ -100,6 +101,16 @@ def _environment() -> Iterator[Finding]:
         yield Finding("ok", "Server", f"{clients.server_path()}, version {__version__}.")
     except BusError as error:
         yield Finding("problem", "Server", error.message, "Install dcc-mcp-bus again.")
+
+
+def _workflow_files() -> Iterator[Finding]:
+    folder, size = home_dir() / "daemon" / "workflow-files", 0
+    for file in folder.glob("*/*/*"):
+        with suppress(OSError):
+            size += file.stat().st_size
+    if size:
+        message = f"The files that steps handed over take {size / 2**20:,.0f} MiB, in {folder}."
+        yield Finding("note", "Workflows", message, "Delete the folders of ended runs that no scene links to.")
 
 
 def _daemon_status() -> dict[str, Any]:
