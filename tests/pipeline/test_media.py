@@ -85,6 +85,19 @@ def test_a_movie_keeps_its_subtitles(host, clip, tmp_path, kind):
     assert b"Fix the rim light" in ffmpeg("-i", tmp_path / f"a.{kind}", "-f", "srt", "-")
 
 
+def test_subtitles_that_are_pictures_stop_no_conversion(host, clip, tmp_path):
+    empty_page = [(0x16, struct.pack(">HHBHBBBB", 64, 64, 16, 0, 128, 0, 0, 0)), (0x80, b"")]  # As on a Blu-ray disc.
+    segments = (b"PG" + struct.pack(">IIBH", 0, 0, kind, len(body)) + body for kind, body in empty_page)
+    (tmp_path / "drawn.sup").write_bytes(b"".join(segments))
+    (tmp_path / "notes.srt").write_text("1\n00:00:00,000 --> 00:00:00,500\nFix the rim light\n")
+    given = "-i", clip, "-f", "sup", "-i", tmp_path / "drawn.sup", "-i", tmp_path / "notes.srt"
+    ffmpeg(*given, "-map", "0", "-map", "1", "-map", "2", "-c", "copy", tmp_path / "disc.mkv")
+    for name, kept in {"a.mkv": ["hdmv_pgs_subtitle", "ass"], "a.mp4": ["mov_text"]}.items():
+        made = host.ok("transcode", input_path=tmp_path / "disc.mkv", output_path=tmp_path / name)
+        assert [each["codec_name"] for each in made["streams"] if each["codec_type"] == "subtitle"] == kept
+        assert ("left out" in made.get("warning", "")) == (name == "a.mp4")
+
+
 def test_a_turned_movie_with_two_24_bit_tracks(host, tmp_path):
     made, movie = tmp_path / "made.mov", tmp_path / "turned.mov"
     ffmpeg("-filter_complex", "color=size=64x32:d=0.1;sine=d=0.1;sine=d=0.1", "-c:a", "pcm_s24le", made)

@@ -24,7 +24,7 @@ def main(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     file = to_read(input_path)
-    before = probe(file)
+    before, notes = probe(file), []
     with writing(output_path, overwrite, ".mp4", ".mov", ".mkv", ".webm", *_AUDIO) as draft:
         suffix = draft.suffix.lower()
         filters = assumed_colours(before) + over_black(file, before)
@@ -36,10 +36,13 @@ def main(
         else:  # Left to itself, FFmpeg keeps one sound track.
             output = ["-map", "0:V:0?", "-map", "0:a?", *encoding(codec, crf, *filters)]
             subtitles = [each.get("codec_name") for each in before["streams"] if each.get("codec_type") == "subtitle"]
-            output += ["-map", "0:s?"]
-            for number, kind in enumerate(subtitles):
-                output += [f"-c:s:{number}", "copy" if kind in _DRAWN_SUBTITLES else _SUBTITLES[suffix]]
+            kept = [pair for pair in enumerate(subtitles) if suffix == ".mkv" or pair[1] not in _DRAWN_SUBTITLES]
+            for place, (number, kind) in enumerate(kept):
+                encoder = "copy" if kind in _DRAWN_SUBTITLES else _SUBTITLES[suffix]
+                output += ["-map", f"0:s:{number}", f"-c:s:{place}", encoder]
+            notes += colour_warning(file, before).values()
+            notes += ["Subtitles that are pictures were left out. Only .mkv holds them."] * (len(kept) < len(subtitles))
         ffmpeg(draft.parent, before["duration_secs"], *source(file), *output, f"file:{draft}")
         facts = probe(draft)
-    warning = {} if suffix in _AUDIO else colour_warning(file, before)
+    warning = {"warning": " ".join(notes)} if notes else {}
     return skill_success(f"Wrote {output_path}.", output_path=output_path, **warning, **facts)
