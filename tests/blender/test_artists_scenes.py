@@ -309,6 +309,9 @@ FALLING = {
     "soft body": "cube.modifiers.new('Soft', 'SOFT_BODY').settings.use_goal = False",
     "particles": "bits = cube.modifiers.new('Bits', 'PARTICLE_SYSTEM').particle_system.settings\n"
     "bits.render_type, bits.instance_object, bits.frame_end = 'OBJECT', add('Bit', cube.data), 3",
+    "hair": "hair = cube.modifiers.new('Hair', 'PARTICLE_SYSTEM').particle_system\n"
+    "hair.settings.type, hair.settings.count, hair.settings.radius_scale = 'HAIR', 30, 0.2\n"
+    "hair.settings.hair_length = 1; bpy.context.view_layer.update(); hair.use_hair_dynamics = True",
     "nodes": NODES + "chain('GeometryNodeSimulationInput', 'GeometryNodeSetPosition', 'GeometryNodeSimulationOutput')"
     ".inputs['Offset'].default_value = (0, 0, -0.1)",
 }
@@ -330,9 +333,13 @@ def test_a_simulation_that_is_not_baked_renders_as_it_plays(renderer, tmp_path, 
     afresh()
     renderer.call("render_to_file", path=str(tmp_path / "still.png"), frame=15, **small)
     afresh()
+    renderer.by_hand("scene.frame_set(20)")  # A jump leaves a wrong frame in the cache.
+    renderer.call("render_to_file", path=str(tmp_path / "jumped.png"), frame=15, **small)
+    afresh()
+    renderer.by_hand("scene.frame_set(10)")
     job = renderer.output("render_animation", path=str(tmp_path / "shot.png"), end=15, step=7, **small)["job_id"]
     wait_for(lambda: renderer.stack.get(f"/v1/jobs/{job}")["completed_at"], seconds=90)
-    assert renderer.read("scene.frame_current") == 1
+    assert renderer.read("scene.frame_current") == 10
     afresh()
     renderer.by_hand(
         "for frame in range(1, 16): scene.frame_set(frame)\n"
@@ -342,3 +349,36 @@ def test_a_simulation_that_is_not_baked_renders_as_it_plays(renderer, tmp_path, 
         "bpy.ops.render.render(write_still=True)"
     )
     assert outline("still.png") == outline("shot_0015.png") == outline("own.png") != outline("shot_0001.png")
+    assert outline("jumped.png") == outline("own.png")
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        FALLING["cloth"] + "\nfor frame in range(1, 61): scene.frame_set(frame)",
+        FALLING["cloth"] + ".show_render = False",
+        FALLING["particles"] + "; bits.physics_type = 'NO'",
+    ],
+    ids=["played", "switched off", "scattered"],
+)
+def test_a_render_plays_nothing_that_it_does_not_need(renderer, tmp_path, setup):
+    given(renderer, setup)
+    renderer.by_hand(
+        "seen = bpy.app.driver_namespace['seen'] = set()\n"
+        "bpy.app.handlers.frame_change_pre.append(lambda scene, _, seen=seen: seen.add(scene.frame_current))"
+    )
+    renderer.call("render_to_file", path=str(tmp_path / "still.png"), frame=50, width=8, height=8, samples=1)
+    assert renderer.read("sorted(bpy.app.driver_namespace['seen'] - {1, 60})") == [50]
+
+
+@pytest.mark.everywhere
+def test_rigid_bodies_still_play_after_their_second_frame_was_rendered(renderer, tmp_path):
+    shot = {"path": str(tmp_path / "a.png"), "end": 4, "width": 48, "height": 48, "samples": 1, "overwrite": True}
+    setup = "; scene.render.engine, scene.render.film_transparent, scene.gravity.z = 'CYCLES', True, -500"
+    for current in (40, 1) * 2:  # Freed memory does not end Blender every time.
+        renderer.by_hand("bpy.ops.wm.read_homefile()")
+        given(renderer, f"{FALLING['rigid body']}{setup}; scene.frame_set(1); scene.frame_set({current})")
+        job = renderer.output("render_animation", **shot)["job_id"]
+        wait_for(lambda job=job: renderer.stack.get(f"/v1/jobs/{job}")["completed_at"], seconds=90)
+        tops = [Image.open(tmp_path / f"a_000{frame}.png").getchannel("A").getbbox()[1] for frame in (1, 2, 3)]
+        assert tops[0] < tops[1] < tops[2] and renderer.read("scene.frame_current") == current

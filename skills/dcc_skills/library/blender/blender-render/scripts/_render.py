@@ -30,11 +30,11 @@ def picture_size(width: int | None, height: int | None, longest: int | None = No
 
 
 def render(
-    size: tuple[int, int], samples: int | None, camera: str | None, frame: int | None = None, played: int | None = None
+    size: tuple[int, int], samples: int | None, camera: str | None, frame: int | None = None, shot: range | None = None
 ) -> tuple[bytes, dict[str, Any]]:
     """Return a frame, by default the current one, as a PNG, and facts about it."""
     viewpoint = scene_camera(camera)
-    with _scratch_scene(frame, played) as scene, tempfile.TemporaryDirectory() as folder:
+    with _scratch_scene(frame, shot) as scene, tempfile.TemporaryDirectory() as folder:
         scene.camera = viewpoint
         if camera or frame is None:
             scene.timeline_markers.clear()  # A marker can switch cameras.
@@ -61,10 +61,10 @@ def render(
 
 
 @contextmanager
-def _scratch_scene(frame: int | None, played: int | None) -> Iterator[bpy.types.Scene]:
+def _scratch_scene(frame: int | None, shot: range | None) -> Iterator[bpy.types.Scene]:
     """Give a scene with the same objects and its own settings, so that the artist's are never touched."""
     with unobserved(), in_a_window(), keeping_the_pose(), ExitStack() as cleanup:
-        play_to(bpy.context.scene.frame_current if frame is None else frame, played)
+        play_to(bpy.context.scene.frame_current if frame is None else frame, shot)
         if frame is not None:
             bpy.context.scene.frame_set(frame)  # The operator takes it from here, whichever scene it renders.
         scene = bpy.context.scene.copy()

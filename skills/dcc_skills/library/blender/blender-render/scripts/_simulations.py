@@ -2,52 +2,73 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+import re
+from typing import Iterator
 
 import bpy
 
 
-def play_to(frame: int, played: int | None = None) -> None:
-    """Fill the simulations' caches, as playing the timeline does. `played` is a frame that was reached earlier."""
-    scene, starts, is_stale = bpy.context.scene, [], False
-    for start, cache in _unbaked(scene):
-        starts.append(int(start))
-        is_stale |= bool(cache and cache.is_outdated)
-    if starts:
-        for each in range(min(starts) if played is None or is_stale else max(played, min(starts)), frame + 1):
-            scene.frame_set(each)
+def play_to(frame: int, shot: range | None = None) -> None:
+    """Fill the simulations' caches, as playing the timeline does. `shot` has the frames that are rendered in turn."""
+    scene, missing = bpy.context.scene, set()
+    played = frame - shot.step if shot and frame != shot[0] else None
+    last = max(frame, scene.frame_current)  # A jump back to the artist's frame would leave a wrong one in the cache.
+    for cache in list(_simulations(scene)):
+        if isinstance(cache, int):
+            missing.update(range(cache, last + 1) if played is None else range(max(cache, played), frame + 1))
+        elif cache.is_baked or _last_exact(cache) >= min(shot[-1] if shot else frame, cache.frame_end):
+            continue
+        elif played is None or _last_exact(cache) < min(played, cache.frame_end):
+            cache.frame_step = cache.frame_step  # Any edit empties it. What a jump left there would be read back.
+            missing.update(range(cache.frame_start, min(last, cache.frame_end) + 1))
+        else:
+            missing.update(range(max(cache.frame_start, played), min(frame, cache.frame_end) + 1))
+    for each in [*sorted(missing), frame] if missing else ():
+        scene.frame_set(each)
 
 
 def hold_rigid_bodies(copy: bpy.types.Scene) -> None:
     """A scene's copy has a copy of their cache, which Blender would empty unless it counts as baked."""
     world = copy.rigidbody_world
+    if world and world.point_cache.frame_start == copy.frame_current - 1:
+        # At its second frame it would take the bodies from the artist's world, and Blender would later crash.
+        world.point_cache.frame_start -= 1
     if world and not world.point_cache.is_baked:
         with bpy.context.temp_override(point_cache=world.point_cache):
             bpy.ops.ptcache.bake_from_cache()
 
 
-def _unbaked(scene: bpy.types.Scene) -> Iterator[tuple[float, Any]]:
-    """Give each simulation's first frame, and its point cache if it has one."""
-    owners = [scene.rigidbody_world] if scene.rigidbody_world and scene.rigidbody_world.enabled else []
+def _last_exact(cache: bpy.types.PointCache) -> int:
+    """Only the panel's text tells, as in "1,200 frames in memory (5 MiB), not exact since frame 3"."""
+    numbers = re.findall(r"-?\d+", cache.info.replace(",", ""))
+    if cache.is_outdated or not numbers:
+        return cache.frame_start - 1
+    return int(numbers[-1]) if cache.is_frame_skip else cache.frame_start + int(numbers[0]) - 1
+
+
+def _simulations(scene: bpy.types.Scene) -> Iterator[bpy.types.PointCache | int]:
+    """Give each simulation's point cache, or its first frame if it has none."""
+    if scene.rigidbody_world and scene.rigidbody_world.enabled:
+        yield scene.rigidbody_world.point_cache
     for block in bpy.context.evaluated_depsgraph_get().ids:  # With those in instanced collections.
-        if not isinstance(block, bpy.types.Object):
-            continue
-        obj = block.original
-        for modifier in obj.modifiers:
+        for modifier in block.original.modifiers if isinstance(block, bpy.types.Object) else ():
+            if not (modifier.show_viewport and modifier.show_render):
+                continue
             if modifier.type in ("CLOTH", "SOFT_BODY"):
-                owners.append(modifier)
+                yield modifier.point_cache
+            elif modifier.type == "PARTICLE_SYSTEM" and _moves(modifier.particle_system):
+                yield modifier.particle_system.point_cache
             elif modifier.type == "DYNAMIC_PAINT" and modifier.canvas_settings:
-                owners += modifier.canvas_settings.canvas_surfaces
+                yield from (surface.point_cache for surface in modifier.canvas_settings.canvas_surfaces)
             elif getattr(getattr(modifier, "domain_settings", None), "cache_type", "") == "REPLAY":
-                yield modifier.domain_settings.cache_frame_start, None
+                yield modifier.domain_settings.cache_frame_start
             elif modifier.type == "NODES" and _simulates(modifier.node_group):
-                yield scene.simulation_frame_start if _has_own_range(scene) else scene.frame_start, None
-        for system in obj.particle_systems:
-            if system.settings.type == "EMITTER" and not system.point_cache.is_baked:
-                yield system.settings.frame_start, system.point_cache
-            elif system.use_hair_dynamics:
-                owners.append(system)
-    yield from ((each.point_cache.frame_start, each.point_cache) for each in owners if not each.point_cache.is_baked)
+                yield scene.simulation_frame_start if _has_own_range(scene) else scene.frame_start
+
+
+def _moves(system: bpy.types.ParticleSystem) -> bool:
+    settings = system.settings
+    return system.use_hair_dynamics if settings.type == "HAIR" else settings.physics_type not in ("NO", "KEYED")
 
 
 def _has_own_range(scene: bpy.types.Scene) -> bool:

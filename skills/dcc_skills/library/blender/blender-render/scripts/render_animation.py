@@ -41,7 +41,7 @@ def main(
             yield
             if bpy.context.scene != scene:
                 return Refusal(f"Another scene was opened after {done} frames.", "scene_changed").envelope
-            png, facts = render(size, samples, camera, frame, played=frames[done - 1] if done else None)
+            png, facts = render(size, samples, camera, frame, frames)
             with file.open("wb" if overwrite else "xb") as output:
                 output.write(png)
             report_progress(done + 1, len(frames), f"Wrote {file}")
