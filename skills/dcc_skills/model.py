@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 URI_VARIABLE = re.compile(r"\{(\w+)\}")
@@ -64,11 +65,11 @@ class Tool:
     def shown_schema(self) -> dict[str, Any] | None:
         return self.typed_schema or self.input_schema
 
-    @property
+    @cached_property
     def read_only(self) -> bool:
         return self.annotations.get("readOnlyHint") is True
 
-    @property
+    @cached_property
     def idempotent(self) -> bool:
         return self.read_only or self.annotations.get("idempotentHint") is True
 

@@ -28,6 +28,7 @@ CALL_OPTIONS = (
     "dcc.wait_for_terminal",
 )
 
+_PLAIN = frozenset(("tool_slug", "arguments"))  # Most calls have no more.
 _STRUCTURED = ("calls", "meta", "tags", "skill_names")  # Some clients send lists and objects as JSON text.
 _INSTANCE = TEXT | {"description": "Which host, when several fit."}
 _FORMAT = TEXT | {"enum": ["json", "toon"]}
@@ -121,15 +122,9 @@ class FourTools:
         if name != "call" and name not in self._lookups:
             advice = "The tools are search, describe, load_skill and call. Give any other to `call` as its tool_slug."
             raise RpcError(INVALID_PARAMS, f"There is no tool {name[:100]!r}. {advice}")
-        toon = results.wants_toon(arguments, request)
-        if None in arguments.values() or "" in arguments.values():  # Strict clients fill in every parameter.
-            arguments = {key: value for key, value in arguments.items() if value is not None and value != ""}
-        for key in _STRUCTURED:
-            if isinstance(arguments.get(key), str):
-                with suppress(BusError):  # The gateway then says what it expected.
-                    arguments[key] = from_json(arguments[key].encode())
-        if isinstance(arguments.get("meta"), dict):
-            arguments["meta"] = _without_blanks(arguments["meta"])
+        toon = False
+        if request.meta or not (_PLAIN.issuperset(arguments) and all(arguments.values())):
+            toon, arguments = results.wants_toon(arguments, request), _tidied(arguments)
         if name != "call":
             return (await results.fitted(await self._lookups[name](arguments, request), toon))[0]
         response = await self.run(arguments, request)
@@ -142,6 +137,8 @@ class FourTools:
             if isinstance(own, dict) and "idempotency_key" in own:
                 options.pop("request_id", None)  # Its other name, which the gateway would prefer.
             arguments["meta"] = options | own if isinstance(own, dict) else own
+        if _PLAIN.issuperset(arguments):
+            return self._gateway.request("call", arguments, request.caller, strict=False)
         if not arguments.get("calls"):
             for key in ("calls", "stop_on_error", "atomic"):
                 if arguments.pop(key, None) in (True, "true") and key == "atomic":  # Only a batch can be rolled back.
@@ -204,8 +201,18 @@ class FourTools:
         return payload
 
 
-def _without_blanks(meta: Json) -> Json:
-    return filled({key: filled(value) if isinstance(value, dict) else value for key, value in meta.items()})
+def _tidied(given: Json) -> Json:
+    """Strict clients fill in every parameter, with a blank for one that they do not mean."""
+    arguments = {key: value for key, value in given.items() if value is not None and value != ""}
+    for key in _STRUCTURED:
+        if isinstance(arguments.get(key), str):
+            with suppress(BusError):  # The gateway then says what it expected.
+                arguments[key] = from_json(arguments[key].encode())
+    if isinstance(meta := arguments.get("meta"), dict):
+        arguments["meta"] = filled(
+            {key: filled(each) if isinstance(each, dict) else each for key, each in meta.items()}
+        )
+    return arguments
 
 
 def _instance(row: Json) -> Json:

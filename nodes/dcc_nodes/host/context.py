@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -32,6 +33,12 @@ class Work:
     answered: threading.Event  # What a worker's thread waits on.
     logged = 0
     began = 0.0  # By `time.perf_counter`.
+    refused = False  # It ended without having started.
+    paused = False  # It has yielded, and goes on in steps.
+    cancelled = False
+    stopped_early = False  # The tool has been told of the cancel.
+    progress_at = 0.0
+    _printed_chars = 0
 
     def __init__(
         self, call_id: str, call: dict[str, Any], report: Callable[[Work, dict[str, Any] | None], None]
@@ -41,15 +48,9 @@ class Work:
         self.params: dict[str, Any] = call.get("params") or {}
         self.keep: bool = call.get("keep", False)
         self.once: bytes | None = call.get("once")  # Stands for its request id.
-        self.refused = False  # It ended without having started.
-        self.deadline: float = call.get("deadline", float("inf"))
-        self.paused = False  # It has yielded, and goes on in steps.
-        self.cancelled = False
-        self.stopped_early = False  # The tool has been told of the cancel.
+        self.deadline: float = call.get("deadline", math.inf)
         self.report = report  # Sends a `progress` body, if given one, and reads pending cancels.
-        self.progress_at = 0.0
         self._printed: list[str] = []
-        self._printed_chars = 0
 
     def raise_if_cancelled(self) -> None:
         self.report(self, None)

@@ -97,17 +97,21 @@ class Dispatcher:
         return next(self._ids)
 
     def submit(self, call: Call, timeout: float) -> None:
-        host, record = call.host, call.record
-        if not host.queue.has_room(call):
-            message = f"{host.queue.waiting} calls are waiting for {host.target.display_id}. Try again when it is free."
+        host, record, queue, now = call.host, call.record, call.host.queue, time.monotonic()
+        if not queue.has_room(call):
+            message = f"{queue.waiting} calls are waiting for {host.target.display_id}. Try again when it is free."
             raise BusError("host-busy", message, busy=host.busy_with())
-        call.deadline = time.monotonic() + timeout
+        call.deadline = now + timeout
         record.expires_at, record.queued_at = record.created_at + timeout, time.time()
         self.track(call)
         if record.job or record.request_id is not None:
             call.keep = True
             self._save_first(call)
-        host.queue.add(call)
+        elif not queue.held and not queue.waiting and host.is_responsive(now):
+            queue.held[record.id] = call
+            self._hand_to_host(call, now)
+            return
+        queue.add(call)
         self.feed_soon(host)
 
     def requeue(self, call: Call) -> None:
@@ -150,7 +154,7 @@ class Dispatcher:
         """Send what the host can take. Calls for one that is silent stay here, where they can still be taken back."""
         self._to_feed.discard(host)
         now = time.monotonic()
-        while host.queue.waiting and host.is_responsive(now) and (call := host.queue.next()) is not None:
+        for call in host.queue.due() if host.is_responsive(now) else ():
             self._hand_to_host(call, now)
 
     def feed_soon(self, host: Instance) -> None:
@@ -162,13 +166,14 @@ class Dispatcher:
             self._loop.call_soon(self.feed, host)
 
     def _hand_to_host(self, call: Call, now: float) -> None:
-        body: Json = {"method": call.record.method, "params": call.params, "keep": call.keep}
-        if call.record.request_id is not None and call.record.lane != "read":
-            body["once"] = hashlib.sha256(_encode([call.record.key, call.record.fingerprint])).digest()[:16]
-        if call.host.clock_offset is not None:
-            body["deadline"] = call.deadline + call.host.clock_offset
-        call.sent_at, call.record.sent_at = now, time.time()
-        (call.host.deliver or self._send)(Message(wire.CALL, call.host.id, call.record.id, _encode(body)))
+        host, record = call.host, call.record
+        body: Json = {"method": record.method, "params": call.params, "keep": call.keep}
+        if record.request_id is not None and record.lane != "read":
+            body["once"] = hashlib.sha256(_encode([record.key, record.fingerprint])).digest()[:16]
+        if host.clock_offset is not None:
+            body["deadline"] = call.deadline + host.clock_offset
+        call.sent_at, record.sent_at = now, time.time()
+        (host.deliver or self._send)(Message(wire.CALL, host.id, record.id, _encode(body)))
 
     async def wait(self, call: Call, caller: Caller, timeout: float, timeout_is_default: bool = False) -> None:
         """Return when the call has ended, or has become a job. If the caller leaves or times out, take it back."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -103,40 +103,39 @@ class HostQueue:
         if self.held.pop(call.record.id, None) is None and call in self._by_client.get(call.client, ()):
             self._take(call, next_turn=False)
 
-    def next(self) -> Call | None:
-        """Move the next call that the host can take to those that it holds."""
+    def due(self) -> list[Call]:
+        """Move the calls that the host can take now to those that it holds."""
+        due: list[Call] = []
         reads = workers = 0
         editing = False
-        for held in self.held.values():
-            lane = held.record.lane
-            if held.blocks_host:
-                if lane == "edit":
-                    return None
-                reads += 1
-            editing |= lane == "edit"
-            workers += lane == "worker"
-        if reads >= limits.MAX_HELD_READS:
-            return None
-        for calls in self._by_client.values():
-            call = self._head_if_runnable(calls, editing, workers)
-            if call is None:
-                continue
-            if reads and call.record.lane != "read":
-                return None  # Passing it over would let a stream of reads starve it.
+        uncounted: Iterable[Call] = self.held.values()
+        while self.waiting:
+            for held in uncounted:
+                lane = held.record.lane
+                if held.blocks_host:
+                    if lane == "edit":
+                        return due
+                    reads += 1
+                editing |= lane == "edit"
+                workers += lane == "worker"
+            call = self._next_runnable(editing, workers) if reads < limits.MAX_HELD_READS else None
+            if call is None or (reads and call.record.lane != "read"):  # Passed over, it could starve behind reads.
+                break
             self._take(call, next_turn=True)
             self.held[call.record.id] = call
-            return call
-        return None
+            due.append(call)
+            uncounted = (call,)
+        return due
 
-    @staticmethod
-    def _head_if_runnable(calls: deque[Call], editing: bool, workers: int) -> Call | None:
-        call = calls[0]
-        if call.saving is not None:
-            return None
-        # Two edits that interleaved their steps could not be undone one by one.
-        if call.record.lane == "edit" and editing:
-            return None
-        return None if call.record.lane == "worker" and workers >= limits.MAX_HELD_WORKERS else call
+    def _next_runnable(self, editing: bool, workers: int) -> Call | None:
+        for calls in self._by_client.values():
+            call = calls[0]
+            lane = call.record.lane
+            # Two edits that interleaved their steps could not be undone one by one.
+            must_wait = editing if lane == "edit" else lane == "worker" and workers >= limits.MAX_HELD_WORKERS
+            if call.saving is None and not must_wait:
+                return call
+        return None
 
     def _take(self, call: Call, next_turn: bool) -> None:
         calls = self._by_client[call.client]
