@@ -174,15 +174,13 @@ def settings_page():
     uses = {}
     for path, command in everything.items():
         for param in _shown(path, command):
-            if param.envvar and path not in ("dcc-mcp-tunnel-relay", "dcc-mcp-tunnel-agent"):
+            if param.envvar and "tunnel" not in path:
                 uses.setdefault(param.envvar, []).append(f"`{path} {param.opts[0]}`")
     rows = [(f"`{variable}`", ", ".join(flags)) for variable, flags in sorted(uses.items())]
-    parts += [
-        "## In place of a flag",
-        "Each flag of `dcc-mcp-tunnel-relay` and `dcc-mcp-tunnel-agent` has a variable named after both, as\n"
-        "`DCC_MCP_TUNNEL_AGENT_CA_FILE` is for `--ca-file`. The others are:",
-        _table(("Variable", "[Flag](commands.md)"), rows),
-    ]
+    for path in ("dcc-mcp-tunnel-agent", "dcc-mcp-tunnel-relay"):
+        variables = ", ".join(f"`{param.envvar}`" for param in everything[path].params)
+        rows.append((variables, f"The flag of that name, for `{path}`"))
+    parts += ["## In place of a flag", _table(("Variable", "[Flag](commands.md)"), rows)]
     for title, variables in other_variables().items():
         parts += [f"## {title}", *([variables.pop("intro")] if "intro" in variables else [])]
         rows = [(", ".join(f"`DCC_MCP_{name}`" for name in names.split()), text) for names, text in variables.items()]
