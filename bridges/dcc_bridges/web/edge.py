@@ -17,6 +17,7 @@ from dcc_bridges.web import rights
 from dcc_bridges.web.admission import Admission
 from dcc_bridges.web.connection import Connection, HttpRequest, SmallJson
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_bus.wakeful import Wakeful
 from dcc_nodes import limits
 from dcc_nodes.gateway.access.grants import OWNER
 from dcc_nodes.gateway.requests import Caller
@@ -105,6 +106,7 @@ class Edge:
         self._guests: dict[asyncio.Task[Any], HttpRequest] = {}  # Their requests under way.
         self._webhooks = webhooks
         self._large_bytes = 0
+        self._wakeful = Wakeful()
         self._loop = asyncio.get_running_loop()
         self._server = web.Server(self._handle, request_factory=functools.partial(HttpRequest, loop=self._loop))
         self._router = web.UrlDispatcher()
@@ -158,6 +160,7 @@ class Edge:
         connection = request.protocol
         connection.abandons = asyncio.current_task()
         self.serving += 1
+        self._wakeful.on_request()
         try:
             if connection.transport is None:
                 raise ConnectionResetError
@@ -193,6 +196,7 @@ class Edge:
             connection.abandons = None
             self.serving -= 1
             self.active_at = time.monotonic()
+            self._wakeful.on_answer()
         if self.closing:
             response.force_close()
         return response

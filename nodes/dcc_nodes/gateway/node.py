@@ -11,6 +11,7 @@ import msgspec
 
 from dcc_bus import __version__, enrolment, wire
 from dcc_bus.errors import UNKNOWN, BusError
+from dcc_bus.wakeful import Wakeful
 from dcc_bus.wire import Message
 from dcc_nodes import limits
 from dcc_nodes.gateway.gateway import Gateway
@@ -47,6 +48,7 @@ class GatewayNode:
         self.admitting = gateway.admitting
         self.serving = 0
         self._gateway = gateway
+        self._wakeful = Wakeful()
         self._closed = False
         self._guards_off: list[str] = []
         gateway.registry.listeners.append(lambda topic, data: self._send(wire.PUBLISH, "", topic, data))
@@ -172,6 +174,7 @@ class GatewayNode:
         _, name, request_id, body = message
         await self.admitting.wait()
         self.serving += 1
+        self._wakeful.on_request()
         try:
             if already_open >= MAX_REQUESTS_PER_CLIENT:
                 raise BusError("throttled", f"A client has at most {MAX_REQUESTS_PER_CLIENT} requests open.")
@@ -190,6 +193,7 @@ class GatewayNode:
             reply = msgspec.msgpack.encode({"error": BusError("internal", repr(error), UNKNOWN).to_dict()})
         finally:
             self.serving -= 1
+            self._wakeful.on_answer()
         self._gateway.send(Message(wire.REPLY, name, request_id, reply))
 
 
