@@ -1,9 +1,12 @@
 import os
 import signal
+import sys
 
 import pytest
 
 from harness import Stack
+
+collect_ignore = [] if sys.platform == "win32" else ["windows"]  # Elsewhere test_wine.py runs them.
 
 
 def pytest_configure():

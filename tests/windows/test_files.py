@@ -1,13 +1,13 @@
-"""What a batch's save keeps, on Windows or Wine. These need no harness: run them with `pytest --noconftest`."""
+"""What a batch's save keeps beside a file's content."""
 
-import sys
 from pathlib import Path
 
 import pytest
+import pywintypes
+import win32api
+import win32security as security
 
 from dcc_bridges.farm import receipts
-
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="Only Windows has these")
 
 
 @pytest.fixture
@@ -29,9 +29,6 @@ def test_a_draft_gets_the_files_streams_and_keeps_its_own_content(pair, monkeypa
 
 def test_the_owner_is_set_with_a_privilege_that_does_not_last(pair, monkeypatch):
     """Wine gives every file one owner, so this follows the call."""
-    import pywintypes
-    import win32api
-    import win32security as security
 
     def token():
         return security.OpenThreadToken(win32api.GetCurrentThread(), security.TOKEN_QUERY, True)

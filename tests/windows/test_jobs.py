@@ -1,4 +1,4 @@
-"""Job objects, on Windows or Wine. These need no harness: run them with `pytest --noconftest`."""
+"""Job objects: what ends with a host, and what leaves its starter's job."""
 
 import json
 import subprocess
@@ -7,8 +7,7 @@ import time
 
 import psutil
 import pytest
-
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="Only Windows has job objects")
+import win32job
 
 PRELUDE = """import os, subprocess, sys, time
 python = sys.executable
@@ -67,8 +66,6 @@ def test_what_a_finished_program_left_running_stays(tmp_path):
 
 @pytest.mark.parametrize("may_leave", [True, False])
 def test_a_detached_process_leaves_its_starters_job_if_that_allows_it(tmp_path, may_leave):
-    import win32job
-
     job = win32job.CreateJobObject(None, "")
     limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
     leave = win32job.JOB_OBJECT_LIMIT_BREAKAWAY_OK if may_leave else 0
