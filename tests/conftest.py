@@ -9,9 +9,12 @@ from harness import Stack
 collect_ignore = [] if sys.platform == "win32" else ["windows"]  # Elsewhere test_wine.py runs them.
 
 
-def pytest_configure():
-    """A shell's background job ignores Ctrl+C, and so would the commands that tests interrupt."""
+def pytest_configure(config):
+    # A shell's background job ignores Ctrl+C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Not in pyproject.toml, which `skill test` in a clone reads too, and without xdist.
+    if config.getoption("dist", None) == "load":
+        config.option.dist = "loadfile"
 
 
 def pytest_addoption(parser):

@@ -90,3 +90,10 @@ def test_a_killed_test_run_leaves_no_daemon_host_or_folder(tmp_path):
     assert len(children) == 2
     wait_for(lambda: all(is_gone(child.pid) for child in children))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_first_skill_can_be_tested_in_a_clone_without_the_development_tools(stack):
+    (stack.folder / "pyproject.toml").write_bytes((ROOT / "pyproject.toml").read_bytes())
+    stack.answer("skill", "new", "hello")
+    done = stack.cli("skill", "test", "hello", PYTEST_ADDOPTS="-p no:xdist -p no:timeout")
+    assert done.returncode == 0 and "1 passed" in done.stdout, done
