@@ -69,9 +69,8 @@ def activate(batch: bool = False) -> None:
     if Path("~/.dcc-mcp").expanduser() != HOSTS.parent and not os.environ.get("DCC_MCP_HOME"):
         os.environ["DCC_MCP_HOME"] = str(HOSTS.parent)
     sys.meta_path.insert(len(sys.meta_path) if batch else 0, _Finder(folder, "dcc_"))
-    sys.meta_path.append(
-        _Finder(folder, "zmq", "msgpack")
-    )  # A process holds one copy, so the application's comes first.
+    # A process holds one copy of each, so the application's comes first.
+    sys.meta_path.append(_Finder(folder, "zmq", "msgpack"))
     _active = folder
 
 
