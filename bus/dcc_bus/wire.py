@@ -88,37 +88,27 @@ def header(message: Message) -> bytes:
 
 
 def parse(frames: Sequence[bytes]) -> Message:
-    head, body = frames if len(frames) == 2 else _joined(frames)
-    if len(head) > MAX_HEADER_BYTES:
+    if len(frames) != 2:
+        if len(frames) < 2:
+            raise BusError("bad-request", "A message has at least 2 frames: a header, and a body.")
+        if sum(map(len, frames[1:])) > MAX_BODY_BYTES:
+            raise BusError("too-large", f"A body has at most {MAX_BODY_BYTES >> 20} MiB.")
+        frames = frames[0], b"".join(frames[1:])
+    if len(frames[0]) > MAX_HEADER_BYTES:
         raise BusError("bad-request", f"A header has at most {MAX_HEADER_BYTES} bytes.")
-    fields = None
     try:
-        fields = msgpack.unpackb(head)
-        version, kind, peer, message_id = fields
-        is_typed = type(fields) is list and type(version) is int and type(peer) is type(message_id) is str
-        if is_typed and version == VERSION and kind in KINDS:
-            return Message(kind, peer, message_id, body)
+        fields = msgpack.unpackb(frames[0])
     except (ValueError, TypeError):
-        pass
-    raise _fault_in(fields)
-
-
-def _joined(frames: Sequence[bytes]) -> tuple[bytes, bytes]:
-    if len(frames) < 2:
-        raise BusError("bad-request", "A message has at least 2 frames: a header, and a body.")
-    if sum(map(len, frames[1:])) > MAX_BODY_BYTES:
-        raise BusError("too-large", f"A body has at most {MAX_BODY_BYTES >> 20} MiB.")
-    return frames[0], b"".join(frames[1:])
-
-
-def _fault_in(fields: Any) -> BusError:
+        fields = None
     if type(fields) is not list or not fields or type(fields[0]) is not int:
-        return BusError("bad-request", "The header must be the msgpack array [version, kind, peer, id].")
+        raise BusError("bad-request", "The header must be the msgpack array [version, kind, peer, id].")
     if fields[0] != VERSION:
-        return BusError("version-mismatch", "The other end speaks another bus protocol.", version=fields[0])
+        raise BusError("version-mismatch", "The other end speaks another bus protocol.", version=fields[0])
     if len(fields) != 4 or not (type(fields[1]) is type(fields[2]) is type(fields[3]) is str):
-        return BusError("bad-request", "The header's kind, peer and id must be three strings.")
-    return BusError("bad-request", f"Unknown message kind {fields[1]!r}; the kinds are {', '.join(sorted(KINDS))}.")
+        raise BusError("bad-request", "The header's kind, peer and id must be three strings.")
+    if fields[1] not in KINDS:
+        raise BusError("bad-request", f"Unknown message kind {fields[1]!r}; the kinds are {', '.join(sorted(KINDS))}.")
+    return Message(fields[1], fields[2], fields[3], frames[1])
 
 
 def version_mismatch(node_version: int, daemon_version: int) -> BusError:

@@ -137,8 +137,6 @@ class FourTools:
             if isinstance(own, dict) and "idempotency_key" in own:
                 options.pop("request_id", None)  # Its other name, which the gateway would prefer.
             arguments["meta"] = options | own if isinstance(own, dict) else own
-        if _PLAIN.issuperset(arguments):
-            return self._gateway.request("call", arguments, request.caller, strict=False)
         if not arguments.get("calls"):
             for key in ("calls", "stop_on_error", "atomic"):
                 if arguments.pop(key, None) in (True, "true") and key == "atomic":  # Only a batch can be rolled back.
