@@ -230,7 +230,7 @@ def test_undo_refuses_if_it_cannot_keep_a_copy(blender):
 def test_old_copies_make_room(blender):
     code = """from dcc_nodes.host import blender_keep as keep
 from unittest.mock import patch
-with patch.object(keep, 'MAX_TOTAL_BYTES', 1.5 * __import__('os').path.getsize(keep.keep_a_copy())):
+with patch.object(keep.copies, 'MAX_TOTAL_BYTES', 1.5 * __import__('os').path.getsize(keep.keep_a_copy())):
     result = [keep.keep_a_copy() for _ in range(3)]"""
     assert list(map(os.path.exists, blender.by_hand(code))) == [False, True, True]
 

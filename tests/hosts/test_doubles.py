@@ -1,8 +1,10 @@
 """Houdini, Nuke, 3ds Max and Unreal cannot run here. Stateful doubles stand in, behind a real gateway and real Qt."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +49,12 @@ def dcc(running):
 
 def add(dcc, *names):
     dcc.script(f"import stage\nfor name in {names}: stage.add(name)")
+
+
+def in_the_event_loop(dcc, code="None"):
+    """Run code between two turns of the pump, where a script's timer would."""
+    dcc.by_hand(f"stage.ran = False; QtCore.QTimer.singleShot(0, lambda: ({code}, setattr(stage, 'ran', True)))")
+    wait_for(lambda: dcc.by_hand("stage.ran"), "the event loop")
 
 
 def test_the_scene_follows_the_application(dcc):
@@ -112,9 +120,8 @@ def test_own_steps_go_one_by_one_and_then_nothing_listens(dcc):
     assert dcc.by_hand("[stage.names, len(stage.listeners)]") == [[], 0]
 
 
-@pytest.mark.parametrize("name", ["houdini", "nuke"])
-def test_an_edit_does_not_go_through_a_large_scene_but_what_it_made_is_watched(start, name):
-    dcc = start(name, "qt", first="stage.names += map(str, range(2000))")
+def test_an_edit_does_not_go_through_a_large_scene_that_houdini_already_watches(start):
+    dcc = start("houdini", "qt", first="stage.names += map(str, range(2000))")
     add(dcc, "a")
     dcc.by_hand("stage.looked_at.clear()")
     add(dcc, "b")
@@ -123,14 +130,71 @@ def test_an_edit_does_not_go_through_a_large_scene_but_what_it_made_is_watched(s
     assert "without an undo step" in dcc.refusal("undo")
 
 
-def test_in_a_huge_houdini_scene_only_the_newest_nodes_get_a_callback(start):
-    few = "from dcc_nodes.host import houdini; houdini.MAX_WATCHED_NODES = 5; stage.names += map(str, range(20))"
-    dcc = start("houdini", "qt", first=few)
+@pytest.mark.parametrize(("name", "count"), [("houdini", 10_001), ("nuke", 1001)])
+@pytest.mark.parametrize("made_by_the_step", [False, True])
+def test_in_a_huge_scene_undo_refuses_once_a_script_can_have_run(start, name, count, made_by_the_step):
+    dcc = start(name, "qt", first=f"stage.names += map(str, range({0 if made_by_the_step else count}))")
     add(dcc, "a")
-    assert dcc.by_hand("len(stage.listeners)") == 5
+    dcc.script(f"import stage\nfor n in range({count if made_by_the_step else 1}): stage.add(f'new{{n}}')")
+    in_the_event_loop(dcc, "stage.set_unrecorded(stage.names[1], 'theirs')")
+    assert "Ctrl+Z still works" in dcc.refusal("undo")
+    assert dcc.atomic("import stage; stage.add('b')", "1 / 0")["rollback"]["rolled_back"]
+    assert dcc.by_hand("['new0' in stage.names, 'b' in stage.names, len(stage.listeners)]") == [True, False, 0]
+    dcc.by_hand("stage.names.clear()")
+    add(dcc, "c")
+    in_the_event_loop(dcc)
+    dcc.call("undo")
+
+
+def test_in_a_huge_scene_where_only_tools_run_undo_works(start):
+    dcc = start("houdini", "none", first="stage.names += map(str, range(10_001))")
+    add(dcc, "a")
+    assert "copy_before" not in dcc.call("undo")
+    assert dcc.by_hand("stage.names[-1]") == "10000"
+
+
+@pytest.mark.parametrize("name", ["houdini", "3dsmax"])
+def test_a_change_that_no_node_reports_is_kept_in_a_copy(start, name):
+    dcc = start(name, "qt")
+    add(dcc, "a")
     add(dcc, "b")
-    dcc.by_hand("stage.set_unrecorded('b', 1)")
-    assert "without an undo step" in dcc.refusal("undo")
+    in_the_event_loop(dcc, "stage.settings.update(fog='theirs')")
+    copy = Path(dcc.call("undo")["copy_before"])
+    assert json.loads(copy.read_text()) == {"names": ["a", "b"], "settings": {"fog": "theirs"}}
+    assert dcc.by_hand("[stage.names, stage.path, stage.saved]") == [["a"], None, []]
+
+    dcc.by_hand("stage.working, stage.write = stage.write, lambda file: False")
+    assert "could not be kept" in dcc.refusal("undo")
+    assert dcc.atomic("import stage; stage.add('c')", "1 / 0")["rollback"]["rolled_back"]
+    dcc.by_hand("stage.write = stage.working; stage.on_save.append(lambda: stage.add('stamp'))")
+    assert "when the scene is saved" in dcc.refusal("undo")
+    assert dcc.by_hand("stage.names") == ["a", "stamp"]
+
+    dcc.by_hand("app.quit()")
+    assert (dcc.host.process.wait(30), copy.parent.exists()) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "no_edits"),
+    [
+        (
+            "houdini",
+            ["tell('a', event='ParmTupleAnimated')", "tell('a', event='StickyNoteChanged')", "tell('a', look='Color')"],
+            ["tell('a', event='InputDataChanged')", "tell('a', look='Pick')", "tell('a', look='ErrorState')"],
+        ),
+        (
+            "nuke",
+            ["set_unrecorded('a', 7, 'frame')", "set_unrecorded('a', 7, 'asset_id')", "set_unrecorded('root', 7)"],
+            ["set_unrecorded('root', 7, 'frame')", "set_unrecorded('a', True, 'selected')"],
+        ),
+    ],
+)
+def test_edits_of_every_kind_are_told_from_looking_around(start, name, edits, no_edits):
+    dcc = start(name, "qt", first="stage.names.append('a')")
+    for number, change in enumerate(edits + no_edits):
+        add(dcc, f"new{number}")
+        dcc.by_hand(f"stage.{change}")
+        assert dcc.host.call("undo")["success"] == (change in no_edits), change
 
 
 def test_houdini_is_left_alone_once_the_artist_works(start):

@@ -84,20 +84,27 @@ def test_an_edit_that_left_no_step_is_never_undone_and_ends_the_watching(window,
     assert "without an undo step" in refused(window)
 
 
-def test_in_a_huge_scene_only_the_nodes_that_steps_make_get_a_callback(window):
-    window.by_hand("for n in range(10): cmds.polyCube(name=f'old{n}')")
+@pytest.mark.parametrize("made_by_the_step", [False, True])
+def test_in_a_huge_scene_undo_refuses_once_a_script_can_have_run(window, made_by_the_step):
+    fill = "for n in range(20): cmds.polyCube(name=f'many{n}')"
+    if not made_by_the_step:
+        window.by_hand(fill)
     wait_for(lambda: window.by_hand("not state.callbacks"), "an earlier test's callbacks to go")
     limit = "__import__('sys').modules['dcc_nodes.host.maya_watch'].MAX_WATCHED_NODES"
     usual = window.by_hand(limit)
-    window.by_hand(f"{limit} = 10")
+    window.by_hand(f"{limit} = 20")
     try:
         window.ok("create_cube", name="a")
-        watched = window.by_hand("[node for event, node, _ in state.callbacks if event == 'attribute']")
+        window.ok("execute_python", code=fill if made_by_the_step else "cmds.setAttr('many0.translate', 1, 2, 3)")
+        in_the_event_loop(window, "state.tell('attribute', '|many0', 8)")
+        assert "Ctrl+Z still works" in refused(window)
+        assert atomic(window, "cmds.polyCube(name='b')", "1 / 0")["rollback"]["rolled_back"]
+        assert "b" not in window.roots() and window.by_hand("not state.callbacks")
     finally:
         window.by_hand(f"{limit} = {usual}")
-    assert "|a" in watched and len(watched) <= 3
-    window.by_hand("state.tell('attribute', '|a', 8)")
-    assert "without an undo step" in refused(window)
+    window.ok("create_cube", name="c")
+    in_the_event_loop(window, "None")
+    window.ok("undo")
 
 
 def test_looking_around_is_no_edit(window):

@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-import os
-import uuid
 import zlib
 from array import array
-from contextlib import suppress
 from typing import Any
 
 import bpy
 
+from dcc_nodes.host import copies
 from dcc_nodes.host.application import UndoRefused
 from dcc_nodes.host.blender_watch import data_blocks, painted
 
-MAX_TOTAL_BYTES = 1 << 30
 MAX_COMPARED_VALUES = 4096 * 4096 * 4  # Reading them takes 256 MiB.
 
 _FOLLOWERS = bpy.types.Library, bpy.types.Key
-_copies: dict[str, int] = {}  # With their sizes, oldest first.
 
 
 def keep_a_copy() -> str:
-    """Write every data-block to a file. Saving a copy would run add-ons' handlers, and mark the open file as saved."""
-    while sum(_copies.values()) > MAX_TOTAL_BYTES:
-        oldest = next(iter(_copies))
-        del _copies[oldest]
-        with suppress(OSError):
-            os.unlink(oldest)
-    path = os.path.join(bpy.app.tempdir, f"before-undo-{uuid.uuid4().hex[:8]}.blend")  # Blender removes the folder.
-    try:
-        # The rest comes along with what uses it. Asking for it by name makes a file that Blender complains of.
-        own = {each for each in data_blocks() if not (each.library or isinstance(each, _FOLLOWERS))}
-        os.makedirs(bpy.app.tempdir, 0o700, exist_ok=True)  # The system clears old temporary folders.
-        bpy.data.libraries.write(path, own, path_remap="ABSOLUTE", fake_user=True)
-        _copies[path] = os.path.getsize(path)
-    except (OSError, RuntimeError) as error:
-        raise UndoRefused(f"A copy of the scene could not be kept first: {error}") from None
-    return path
+    return copies.keep(_write_data_blocks, ".blend", bpy.app.tempdir)
+
+
+def _write_data_blocks(path: str) -> None:
+    """Saving a copy would run add-ons' handlers, and mark the open file as saved."""
+    # The rest comes along with what uses it. Asking for it by name makes a file that Blender complains of.
+    own = {each for each in data_blocks() if not (each.library or isinstance(each, _FOLLOWERS))}
+    bpy.data.libraries.write(path, own, path_remap="ABSOLUTE", fake_user=True)
 
 
 class Paint:

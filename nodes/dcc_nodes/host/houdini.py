@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import re
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import hou  # type: ignore[import-not-found]
 
+from dcc_nodes.host import copies
 from dcc_nodes.host.application import UndoRefused, one_document
 from dcc_nodes.host.listed_undo import MAX_WATCHED_NODES, ListedUndo, Step
 from dcc_nodes.host.qt import QtApplication
 
-_EDITS = ("NameChanged", "FlagChanged", "InputRewired", "ParmTupleChanged", "ChildCreated", "ChildDeleted")
-_EDITS_IN_LATER_VERSIONS = ("ParmTupleChannelChanged", "SpareParmTemplatesChanged", "CustomDataChanged")
+# Older versions lack some of the kinds.
+_EDITS = re.compile(
+    r"(Name|Flag|Appearance|SpareParmTemplates|CustomData)Changed|InputRewired|Child(Created|Deleted|Reordered)"
+    r"|ParmTuple(Changed|Animated|ChannelChanged|LockChanged)|(NetworkBox|StickyNote|IndirectInput)\w+"
+)
 
 
 class Houdini(QtApplication):
@@ -47,8 +53,7 @@ class HoudiniUndo(ListedUndo):
         super().__init__()
         self._group = ExitStack()
         kinds = hou.nodeEventType
-        names = [*_EDITS, *(name for name in _EDITS_IN_LATER_VERSIONS if hasattr(kinds, name))]
-        self._events = tuple(getattr(kinds, name) for name in names)
+        self._events = tuple(getattr(kinds, name) for name in dir(kinds) if _EDITS.fullmatch(name))
         self._callback = self._on_event  # The same object must be given to remove it.
         self._watched: dict[int, Any] = {}
         self._new_nodes: list[Any] | None = None  # None if they have to be looked for.
@@ -61,9 +66,13 @@ class HoudiniUndo(ListedUndo):
             with suppress(hou.ObjectWasDeleted):
                 found = (top, *top.allSubChildren())
                 nodes.update({node.sessionId(): node for node in found if node.isEditableInsideLockedHDA()})
-        self._new_nodes = [] if len(nodes) <= MAX_WATCHED_NODES else None
-        for key in sorted(nodes)[-MAX_WATCHED_NODES:]:  # Ids count up.
-            node = self._watched[key] = nodes[key]
+        self.is_too_large = len(nodes) > MAX_WATCHED_NODES
+        if self.is_too_large:
+            self.unwatch()
+            return
+        self._new_nodes = []
+        self._watched.update(nodes)
+        for node in nodes.values():
             # A node that an undo has brought back has its old id, and may have lost its callbacks.
             if all(callback is not self._callback for _, callback in node.eventCallbacks()):
                 node.addEventCallback(self._events, self._callback)
@@ -74,10 +83,16 @@ class HoudiniUndo(ListedUndo):
             with suppress(hou.ObjectWasDeleted, hou.OperationFailed):
                 node.removeEventCallback(self._events, self._callback)
 
-    def _on_event(self, event_type: object, child_node: object = None, **_: object) -> None:
+    def _on_event(self, event_type: object, child_node: object = None, change_type: object = None, **_: object) -> None:
         if event_type == hou.nodeEventType.ChildCreated and self._new_nodes is not None:
             self._new_nodes.append(child_node)
-        self.note_edit()
+        # A node's looks also change when it is selected, or fails to cook.
+        if change_type is None or change_type in (hou.appearanceChangeType.Color, hou.appearanceChangeType.Comment):
+            self.note_edit()
+
+    def keep_a_copy(self) -> str:
+        """No node reports a change to takes, bundles or the like."""
+        return copies.keep(_write_copy, os.path.splitext(hou.hipFile.path())[1])  # The licence decides the suffix.
 
     def check(self) -> None:
         if not hou.undos.areEnabled():
@@ -99,3 +114,10 @@ class HoudiniUndo(ListedUndo):
 
     def undo_last(self, document: None) -> None:
         hou.undos.performUndo()
+
+
+def _write_copy(path: str) -> None:
+    """`hou.hipFile.save` would rename the session, and `saveAsBackup` would fill the artist's folder."""
+    _, error = hou.hscript(f'mwrite -n "{path.replace(os.sep, "/")}"')
+    if not os.path.isfile(path):
+        raise OSError(error)

@@ -12,9 +12,13 @@ from dcc_nodes.host.history import MAX_STEPS
 
 log = logging.getLogger(__name__)
 
-MAX_WATCHED_NODES = 10_000  # Each takes a callback. In a larger scene, only new nodes get one.
+MAX_WATCHED_NODES = 10_000  # Each takes a callback, since neither Maya nor Houdini has one for all.
 
 _OUT_OF_ORDER = "is not where it should be in the undo history, so what lies above it is unknown"
+_UNWATCHED = (
+    "is in a scene with too many nodes to watch, so what a script may have changed since could be lost. "
+    "The artist's Ctrl+Z still works, and so does an atomic batch's rollback"
+)
 
 
 class Step:
@@ -24,6 +28,7 @@ class Step:
         self.flaw: str | None = None  # Why it cannot be reverted.
         self.before = self.after = object()  # The `fingerprint` as it began, and as it last closed.
         self.is_interrupted = False  # Whether that changed while it paused.
+        self.is_disturbed = False  # Whether anything but a tool can have run since its first change.
 
 
 class ListedUndo(Undo):
@@ -34,6 +39,7 @@ class ListedUndo(Undo):
         self._unfinished: list[str] = []
         self._recording: tuple[Step, str, Any] | None = None  # With its name, and the `glance` before it.
         self.is_ours = False  # Whether a change that is made now belongs to a step, or to undoing one.
+        self.is_too_large = False  # Whether `watch` or `fingerprint` last found too many nodes to follow.
         self._other_edits = 0
         self._watched_since: int | None = None  # That count as the last step closed, while `watch` is in force.
 
@@ -72,6 +78,10 @@ class ListedUndo(Undo):
         """Return what any edit outside these steps changes, even one that leaves nothing in the history."""
         return self._other_edits
 
+    def keep_a_copy(self) -> str | None:
+        """Save the scene and return the path, if `fingerprint` misses changes that an undo could take along."""
+        return None
+
     def rest(self, always: bool = False) -> None:
         """Stop watching after the first edit by anyone else, since no step can then be undone. For heartbeats."""
         if self._watched_since is not None and (always or self._watched_since != self._other_edits):
@@ -104,7 +114,7 @@ class ListedUndo(Undo):
             step.flaw = f"made undo steps of its own, such as {next(iter(added))!r}"
 
     def begin(self, label: str) -> None:
-        self.pause()
+        self._close()
         step = Step()
         self._record(step, label)
         self._steps[label] = step
@@ -118,22 +128,18 @@ class ListedUndo(Undo):
 
     def commit(self, label: str) -> None:
         self._unfinished.remove(label)
-        self.pause()
+        self._close()
         self.resume()
 
     def pause(self) -> None:
-        """Close the application's step, or it would swallow what the artist does next."""
-        if self._recording is not None:
-            (step, name, before), self._recording = self._recording, None
-            try:
-                self.close_step()
-                self.review(step, name, before)
-            finally:
-                step.after = self._hand_back(watches=bool(step.parts))
-            try:
-                self.check()
-            except UndoRefused as refusal:
-                step.flaw = f"was not recorded in full. {str(refusal).rstrip('.')}"
+        try:
+            self._close()  # Or the application's step would swallow what the artist does next.
+        finally:
+            for step in self._steps.values():
+                if step.parts:
+                    step.is_disturbed = True
+                    if self.is_too_large:
+                        step.flaw = step.flaw or _UNWATCHED
 
     def resume(self) -> None:
         if self._unfinished and self._recording is None:
@@ -150,7 +156,7 @@ class ListedUndo(Undo):
         steps = ((label, self._steps[label]) for label in labels if label in self._steps)
         return [label for label, step in steps if not step.parts or listed.keys() & step.parts]
 
-    def revert(self, labels: list[str]) -> None:
+    def revert(self, labels: list[str]) -> str | None:
         self.check()
         if self._unfinished:
             raise UndoRefused(f"{self._unfinished[-1]!r} is still running.")
@@ -168,6 +174,9 @@ class ListedUndo(Undo):
         self._refuse_unrecorded_edits([label for label in labels if self._steps[label].parts])
         self.is_ours = True
         try:
+            copy = self.keep_a_copy() if any(self._steps[label].is_disturbed for label in labels) else None
+            if copy and self._listed() != listed:
+                raise UndoRefused("A script that runs when the scene is saved has changed the undo history.")
             for document, count in counts:
                 self.undo_several(document, count)
         finally:
@@ -179,6 +188,7 @@ class ListedUndo(Undo):
                 del self._steps[label]
         if not any(part in listed and part not in parts for step in self._steps.values() for part in step.parts):
             self.rest(always=True)
+        return copy
 
     def spoil(self, document: Any, flaw: str) -> None:
         """Refuse from now on to revert the steps that are in this document's history."""
@@ -200,6 +210,19 @@ class ListedUndo(Undo):
             step.before = found
         elif found != step.after:
             step.is_interrupted = True
+
+    def _close(self) -> None:
+        if self._recording is not None:
+            (step, name, before), self._recording = self._recording, None
+            try:
+                self.close_step()
+                self.review(step, name, before)
+            finally:
+                step.after = self._hand_back(watches=bool(step.parts))
+            try:
+                self.check()
+            except UndoRefused as refusal:
+                step.flaw = f"was not recorded in full. {str(refusal).rstrip('.')}"
 
     def _hand_back(self, watches: bool) -> object:
         """End a stretch of our own changes, and return the fingerprint that it left."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import pymxs  # type: ignore[import-not-found]
 
+from dcc_nodes.host import copies
 from dcc_nodes.host.application import UndoRefused, one_document
 from dcc_nodes.host.listed_undo import ListedUndo
 from dcc_nodes.host.qt import QtApplication
@@ -83,6 +84,10 @@ class MaxUndo(ListedUndo):
             runtime.triggerNodeEventCallback(self._events)
         return super().fingerprint()
 
+    def keep_a_copy(self) -> str:
+        """Node events say nothing of a material that is on no node, the environment or render settings."""
+        return copies.keep(_write_copy, ".max")
+
     def check(self) -> None:
         if not self._lists_steps:
             raise UndoRefused("This 3ds Max cannot show whose steps are on top. The artist can undo them by name.")
@@ -103,3 +108,8 @@ class MaxUndo(ListedUndo):
 
     def undo_last(self, document: None) -> None:
         pymxs.run_undo()
+
+
+def _write_copy(path: str) -> None:
+    if not runtime.saveMaxFile(path, clearNeedSaveFlag=False, useNewFile=False, quiet=True):
+        raise OSError(f"3ds Max did not save {path}")

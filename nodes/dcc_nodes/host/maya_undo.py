@@ -33,7 +33,7 @@ class MayaUndo(ListedUndo):
         self._watch = Watch(self.note_edit)
 
     def watch(self) -> None:
-        self._watch.start()
+        self.is_too_large = not self._watch.start()
 
     def unwatch(self) -> None:
         self._watch.stop()
@@ -49,12 +49,10 @@ class MayaUndo(ListedUndo):
 
     def open_step(self, name: str) -> None:
         MayaUndo.latest = self
-        self._watch.open_step()
         cmds.undoInfo(openChunk=True, chunkName=name)
 
     def close_step(self) -> None:
         cmds.undoInfo(closeChunk=True)
-        self._watch.close_step()
 
     def glance(self) -> str:
         return _last_entry()

@@ -21,23 +21,17 @@ class Watch:
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
         self._callbacks: list[int] = []
-        self._new_nodes: deque[Any] = deque(maxlen=MAX_WATCHED_NODES)
-        self._step_callback: int | None = None
+        self._new_nodes: deque[Any] = deque(maxlen=MAX_WATCHED_NODES + 1)
 
-    def open_step(self) -> None:
-        """Learn which nodes the step makes, in case the scene is too large to watch them all."""
+    def start(self) -> bool:
+        """While it runs, take in the nodes that were made since the last time. Return False if there are too many."""
+        if len(self._new_nodes) > MAX_WATCHED_NODES:
+            self.stop()
         if not self._callbacks:
-            self._new_nodes.clear()
-            self._step_callback = OpenMaya.MDGMessage.addNodeAddedCallback(self._on_new_node)
-
-    def close_step(self) -> None:
-        callback, self._step_callback = self._step_callback, None
-        if callback is not None:
-            OpenMaya.MMessage.removeCallback(callback)
-
-    def start(self) -> None:
-        """While it runs, take in the nodes that were made since the last time."""
-        if not self._callbacks:
+            nodes = list(islice(_all_nodes(), MAX_WATCHED_NODES + 1))
+            if len(nodes) > MAX_WATCHED_NODES:
+                return False
+            self._new_nodes.extend(map(OpenMaya.MObjectHandle, nodes))
             keep = self._callbacks.append
             keep(OpenMaya.MDGMessage.addNodeAddedCallback(self._on_new_node))
             keep(OpenMaya.MDGMessage.addNodeRemovedCallback(self._on_change))
@@ -45,14 +39,11 @@ class Watch:
             keep(OpenMaya.MDGMessage.addTimeChangeCallback(self._on_change))
             keep(OpenMaya.MDagMessage.addAllDagChangesCallback(self._on_change))
             keep(OpenMaya.MNodeMessage.addNameChangedCallback(OpenMaya.MObject.kNullObj, self._on_change))
-            handles = list(islice(_all_nodes(), MAX_WATCHED_NODES + 1))
-            if len(handles) <= MAX_WATCHED_NODES:
-                self._new_nodes.clear()
-                self._new_nodes.extend(handles)
         while self._new_nodes:
             handle = self._new_nodes.pop()
             if handle.isValid():
                 self._add(handle.object())
+        return True
 
     def stop(self) -> None:
         callbacks, self._callbacks = self._callbacks, []
@@ -85,5 +76,5 @@ class Watch:
 def _all_nodes() -> Iterator[Any]:
     nodes = OpenMaya.MItDependencyNodes()
     while not nodes.isDone():
-        yield OpenMaya.MObjectHandle(nodes.thisNode())
+        yield nodes.thisNode()
         nodes.next()

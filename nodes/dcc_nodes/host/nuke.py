@@ -13,7 +13,9 @@ from dcc_nodes.host.qt import QtApplication
 
 MAX_COMPARED_NODES = 1000  # Their knobs are read twice for each edit.
 
-_NO_EDIT = re.compile(r"^ *(?:frame|selected|xpos|ypos) .*\n?", re.MULTILINE)
+# Nuke sets these by itself. The root's `frame` is the current one, whereas a Read's is an edit.
+_NO_EDIT = re.compile(r"^ *(?:name|selected|xpos|ypos|indicators) .*\n?", re.MULTILINE)
+_CURRENT_FRAME = re.compile(r"^ *frame .*\n?", re.MULTILINE)
 
 
 class Nuke(QtApplication):
@@ -46,7 +48,6 @@ class NukeUndo(ListedUndo):
     def __init__(self) -> None:
         super().__init__()
         self._undo = nuke.Undo()
-        self._old: set[str] = set()  # The nodes that a large script already had. Only their names are compared.
 
     def check(self) -> None:
         if not nuke.GUI:
@@ -55,18 +56,15 @@ class NukeUndo(ListedUndo):
             raise UndoRefused("Undo is off in this Nuke.")
 
     def fingerprint(self) -> object:
-        """Nuke reports a knob's change only while its panel is open, so the knobs are compared."""
+        """Most versions of Nuke report a knob's change only while its panel is open, so the knobs are compared."""
         if not nuke.GUI:
             return None
-        root, flags = nuke.root(), nuke.TO_SCRIPT | nuke.WRITE_NON_DEFAULT_ONLY | nuke.WRITE_USER_KNOB_DEFS
-        found = nuke.allNodes(group=root, recurseGroups=True)
-        nodes = {node.fullName(): node for node in found if node.Class() != "Viewer"}
-        if len(nodes) <= MAX_COMPARED_NODES:
-            self._old = set()
-        elif len(nodes.keys() - self._old) > MAX_COMPARED_NODES:
-            self._old = set(nodes)
-        compared = [root, *(node for name, node in nodes.items() if name not in self._old)]
-        return hash((frozenset(nodes), frozenset(_describe(node, flags) for node in compared)))
+        root = nuke.root()
+        nodes = [node for node in nuke.allNodes(group=root, recurseGroups=True) if node.Class() != "Viewer"]
+        self.is_too_large = len(nodes) > MAX_COMPARED_NODES
+        if self.is_too_large:
+            return None
+        return hash((_CURRENT_FRAME.sub("", _knobs(root)).strip(), *sorted(map(_describe, nodes))))
 
     def open_step(self, name: str) -> None:
         self._undo.begin(name)
@@ -81,6 +79,11 @@ class NukeUndo(ListedUndo):
         self._undo.undo()
 
 
-def _describe(node: Any, flags: int) -> tuple[str, ...]:
+def _describe(node: Any) -> tuple[str, ...]:
     inputs = ("" if each is None else each.fullName() for each in map(node.input, range(node.inputs())))
-    return (node.fullName(), _NO_EDIT.sub("", node.writeKnobs(flags)).strip(), *inputs)
+    return (node.fullName(), _knobs(node), *inputs)
+
+
+def _knobs(node: Any) -> str:
+    flags = nuke.TO_SCRIPT | nuke.WRITE_NON_DEFAULT_ONLY | nuke.WRITE_USER_KNOB_DEFS
+    return _NO_EDIT.sub("", node.writeKnobs(flags | nuke.WRITE_ALL)).strip()  # The last adds invisible knobs.

@@ -1,3 +1,5 @@
+import enum
+import shlex
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -20,21 +22,43 @@ class OperationFailed(Exception):
     pass
 
 
-class nodeEventType:
-    NameChanged, FlagChanged, InputRewired, ParmTupleChanged, ChildCreated, ChildDeleted = range(6)
+nodeEventType = enum.Enum(
+    "nodeEventType",
+    """BeingDeleted NameChanged FlagChanged AppearanceChanged PositionChanged InputRewired InputDataChanged
+    ParmTupleChanged ParmTupleAnimated ParmTupleChannelChanged ParmTupleLockChanged ParmTupleEnabledChanged
+    ParmTupleVisibleChanged ChildCreated ChildDeleted ChildReordered ChildSwitched ChildSelectionChanged
+    NetworkBoxCreated NetworkBoxChanged NetworkBoxDeleted StickyNoteCreated StickyNoteChanged StickyNoteDeleted
+    IndirectInputCreated IndirectInputRewired IndirectInputDeleted SpareParmTemplatesChanged SelectionChanged
+    CustomDataChanged WorkItemSelectionChanged""",
+)
+appearanceChangeType = enum.Enum("appearanceChangeType", "ErrorState Pick Color Comment")
+
+
+def hscript(command):
+    name, *flags, file = shlex.split(command)
+    assert name == "mwrite"
+    if not stage.write(file):
+        return "", f"Unable to open {file}"
+    if "-n" not in flags:
+        stage.path, stage.saved = file, list(stage.names)
+    return "", ""
 
 
 _ids = {}
 
 
 class _Listener(NamedTuple):
+    event_types: tuple
     callback: object
 
-    def __call__(self, made=None):
+    def __call__(self, made=None, event="ParmTupleChanged", look=None):
+        details = {"parm_tuple": None} if event.startswith("ParmTuple") else {}
         if made:
-            self.callback(event_type=nodeEventType.ChildCreated, child_node=node(made))
-        else:
-            self.callback(event_type=nodeEventType.ParmTupleChanged, parm_tuple=None)
+            event, details = "ChildCreated", {"child_node": node(made)}
+        elif look:
+            event, details = "AppearanceChanged", {"change_type": appearanceChangeType[look]}
+        if nodeEventType[event] in self.event_types:
+            self.callback(event_type=nodeEventType[event], **details)
 
 
 class node:
@@ -54,13 +78,13 @@ class node:
         return True
 
     def eventCallbacks(self):
-        return tuple(((), each.callback) for name, each in stage.listeners if name == self._name)
+        return tuple(each for name, each in stage.listeners if name == self._name)
 
     def addEventCallback(self, event_types, callback):
-        stage.listeners.append((self._name, _Listener(callback)))
+        stage.listeners.append((self._name, _Listener(event_types, callback)))
 
     def removeEventCallback(self, event_types, callback):
-        stage.listeners.remove((self._name, _Listener(callback)))
+        stage.listeners.remove((self._name, _Listener(event_types, callback)))
         if self._name not in ("/", *stage.names):
             raise ObjectWasDeleted
 

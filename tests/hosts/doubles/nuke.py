@@ -5,7 +5,8 @@ NUKE_VERSION_STRING, NUKE_VERSION_MAJOR = "16.0v1", 16
 env = {"studio": False, "hiero": False}
 
 
-TO_SCRIPT, WRITE_NON_DEFAULT_ONLY, WRITE_USER_KNOB_DEFS = 1, 4, 8
+TO_SCRIPT, WRITE_NON_DEFAULT_ONLY, WRITE_USER_KNOB_DEFS, WRITE_ALL = 1, 4, 8, 16
+_INVISIBLE = ("name", "xpos", "ypos", "selected", "indicators", "asset_id")  # The last is a studio's own.
 
 
 class Node:
@@ -28,14 +29,16 @@ class Node:
 
     def writeKnobs(self, flags):
         stage.looked_at.append(self._name)
-        return f"\nlabel {stage.values.get(self._name)}"
+        knobs = {"name": self._name, **stage.values.get(self._name, {})}
+        shown = [knob for knob in knobs if flags & WRITE_ALL or knob not in _INVISIBLE]
+        return "".join(f"\n{knob} {knobs[knob]}" if flags & TO_SCRIPT else f" {knob}" for knob in shown)
 
 
 def root():
     return Node("root")
 
 
-def allNodes(group, recurseGroups):
+def allNodes(filter=None, group=None, recurseGroups=False):
     return list(map(Node, stage.names))
 
 

@@ -62,6 +62,14 @@ class _Runtime:
     def getSaveRequired(self):
         return stage.is_modified()
 
+    def saveMaxFile(self, file, clearNeedSaveFlag=True, useNewFile=True, quiet=False):
+        is_written = stage.write(file)
+        if is_written and clearNeedSaveFlag:
+            stage.saved = list(stage.names)
+        if is_written and useNewFile:
+            stage.path = file
+        return is_written
+
     def redrawViews(self):
         pass
 

@@ -1,5 +1,6 @@
 """What the doubles share: a scene of names, and a history that drops empty steps and merges nested ones."""
 
+import json
 import os
 
 windowed = os.environ.get("DOUBLE_WINDOW") == "1"
@@ -10,7 +11,9 @@ saved = []  # The names as they were last saved.
 steps = []  # Oldest first, each with the scene as it was before.
 depth = 0
 _before = []
-values = {}  # By name. Setting one leaves no step.
+values = {}  # By name and knob. Setting one leaves no step.
+settings = {}  # What belongs to no node, so that no node reports it.
+on_save = []  # A studio's callbacks.
 looked_at = []  # The names that Houdini has listed, or whose knobs Nuke has written.
 listeners = []  # Each with the name that it listens to: "/" for what comes and goes, None for all.
 
@@ -37,9 +40,20 @@ def add(name):
     end("Add " + name)
 
 
-def set_unrecorded(name, value):
-    values[name] = value
+def set_unrecorded(name, value, knob="label"):
+    values.setdefault(name, {})[knob] = value
     tell(name)
+
+
+def write(file):
+    for callback in on_save:
+        callback()
+    try:
+        with open(file, "w") as opened:
+            json.dump({"names": names, "settings": settings}, opened)
+    except OSError:
+        return False
+    return True
 
 
 def tell(name, **details):
