@@ -26,6 +26,7 @@ _WORDS = {
     for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
     for spelling in (word, word.title(), word.upper())
 }
+_NUMBER_STARTS = frozenset("+-.0123456789")
 # A leading zero, as in the frame `0010`, marks text.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,21})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -104,7 +105,7 @@ class _Builder:
     def __init__(self, text: str, file: str, first_line: int, max_values: int) -> None:
         import yaml
 
-        self.events = yaml.events
+        self.events, self.scalar_event = yaml.events, yaml.events.ScalarEvent
         self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self.file = file
         self.max_values = max_values
@@ -122,45 +123,40 @@ class _Builder:
         return documents[0] if documents else Node(None, self.file, self.first_line)
 
     def _node(self, event: Any, depth: int, item: Node | None, is_listed: bool = False) -> Node:
-        line = event.start_mark.line + self.first_line
-        if type(event) is self.events.AliasEvent:
-            return self._repeat(event, line, depth, item)
-        if type(event) is self.events.ScalarEvent:
+        line, kind, before = event.start_mark.line + self.first_line, type(event), self.values
+        if kind is self.scalar_event:
             written = self.texts.setdefault(event.value, event.value)
-            value = _scalar(written) if event.implicit[0] or event.tag in _TYPED_TAGS else written
-            node = Node(value, self.file, line, written, _NO_CHILDREN)
+            node = Node(written, self.file, line, written, _NO_CHILDREN)
+            if (written in _WORDS or written[0] in _NUMBER_STARTS) and (event.implicit[0] or event.tag in _TYPED_TAGS):
+                node.value = _scalar(written)
             size, height = 1 + len(written) // _CHARACTERS_PER_VALUE, 0
+        elif kind is self.events.AliasEvent:
+            original, size, height = self.anchors.get(event.anchor) or (Node(None, self.file), 1, 0)
+            node = Node(original.value, self.file, line, original.written, original.children)
         else:
-            node = Node({} if type(event) is self.events.MappingStartEvent else [], self.file, line, None, {})
+            node = Node({} if kind is self.events.MappingStartEvent else [], self.file, line, None, {})
             size, height = 1, 1
-        self._count(node, size, depth + height)
+        self.values = before + size
+        if self.values > self.max_values:
+            raise node.error(f"holds more than {self.max_values} values once its aliases are expanded")
+        if depth + height > self.deepest:
+            self.deepest = depth + height
+            if self.deepest > MAX_NESTING:
+                raise node.error(f"nested more than {MAX_NESTING} levels deep")
+        if kind is self.events.AliasEvent:
+            if event.anchor not in self.anchors:
+                _spoil(item, node, f"the alias `*{event.anchor}` names no anchor that ends before it")
+            return node
         if event.tag not in _KNOWN_TAGS:
             _spoil(item, node, f"the YAML tag `{event.tag}` is not supported")
         if height:
-            before, outside, self.deepest = self.values - 1, self.deepest, depth + 1
-            fill = self._items if isinstance(node.value, list) else self._pairs
+            outside, self.deepest = self.deepest, depth + 1
+            fill = self._pairs if kind is self.events.MappingStartEvent else self._items
             fill(node, depth + 1, item or (node if is_listed else None))
-            size, height, self.deepest = self.values - before, self.deepest - depth, max(self.deepest, outside)
+            height, self.deepest = self.deepest - depth, max(self.deepest, outside)
         if event.anchor:
-            self.anchors[event.anchor] = node, size, height
+            self.anchors[event.anchor] = node, self.values - before, height
         return node
-
-    def _repeat(self, event: Any, line: int, depth: int, item: Node | None) -> Node:
-        original, size, height = self.anchors.get(event.anchor) or (Node(None, self.file), 1, 0)
-        node = Node(original.value, self.file, line, original.written, original.children)
-        self._count(node, size, depth + height)
-        if event.anchor not in self.anchors:
-            _spoil(item, node, f"the alias `*{event.anchor}` names no anchor that ends before it")
-        return node
-
-    def _count(self, node: Node, size: int, level: int) -> None:
-        self.values += size
-        if self.values > self.max_values:
-            raise node.error(f"holds more than {self.max_values} values once its aliases are expanded")
-        if level > self.deepest:
-            if level > MAX_NESTING:
-                raise node.error(f"nested more than {MAX_NESTING} levels deep")
-            self.deepest = level
 
     def _items(self, parent: Node, depth: int, item: Node | None) -> None:
         while type(event := self.next_event()) is not self.events.SequenceEndEvent:
@@ -168,11 +164,15 @@ class _Builder:
             parent.value.append(node.value)
 
     def _pairs(self, parent: Node, depth: int, item: Node | None) -> None:
-        children, merged = parent.children, []
-        while type(event := self.next_event()) is not self.events.MappingEndEvent:
-            line, name = event.start_mark.line + self.first_line, self._key(event, depth, item)
-            node = self._node(self.next_event(), depth, item)
-            node.line = line
+        children, merged, next_event = parent.children, [], self.next_event
+        while type(key := next_event()) is not self.events.MappingEndEvent:
+            if type(key) is not self.scalar_event or key.anchor or key.tag:
+                name = self._node(key, depth, item).written
+            else:  # Nearly half of all values, so it gets no node.
+                name = self.texts.setdefault(key.value, key.value)
+                self.values += 1 + len(name) // _CHARACTERS_PER_VALUE
+            node = self._node(next_event(), depth, item)
+            node.line = key.start_mark.line + self.first_line
             if name is None:
                 _spoil(item, node, "a key must be text; put quotes around a value that starts with `{` or `[`")
             elif name == "<<":
@@ -189,12 +189,6 @@ class _Builder:
             for name, child in base.children.items():
                 parent.value[name] = children.setdefault(name, child).value
 
-    def _key(self, event: Any, depth: int, item: Node | None) -> str | None:
-        if type(event) is not self.events.ScalarEvent or event.anchor or event.tag:
-            return self._node(event, depth, item).written
-        self.values += 1 + len(event.value) // _CHARACTERS_PER_VALUE  # Nearly half of all values, so it gets no node.
-        return self.texts.setdefault(event.value, event.value)
-
 
 def _spoil(item: Node | None, node: Node, message: str) -> None:
     """Blames the list item, such as a tool, or else the whole file."""
@@ -206,9 +200,8 @@ def _spoil(item: Node | None, node: Node, message: str) -> None:
 def _scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] in "+-.0123456789":
-        if _INTEGER.fullmatch(text) and -(1 << 63) <= int(text, 0) < 1 << 64:  # What msgpack can carry.
-            return int(text, 0)
-        if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
-            return float(text)
+    if _INTEGER.fullmatch(text) and -(1 << 63) <= int(text, 0) < 1 << 64:  # What msgpack can carry.
+        return int(text, 0)
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
     return text

@@ -44,19 +44,19 @@ class Fields:
                 return self.nodes[key]
         return None
 
-    def text(self, *keys: str) -> str:
-        node = self.first(keys)
+    def text(self, key: str, *synonyms: str) -> str:
+        node = self.nodes.get(key) or (self.first(synonyms) if synonyms else None)
         if node is None:
             return ""
-        return node.written.strip() if node.written else text_of(node, f"`{keys[0]}`")
+        return node.written.strip() if node.written else text_of(node, f"`{key}`")
 
-    def flag(self, *keys: str) -> bool | None:
-        node = self.first(keys)
+    def flag(self, key: str) -> bool | None:
+        node = self.nodes.get(key)
         if node is None:
             return None
         flag = _FLAGS.get((node.written or "").strip().lower())
         if flag is None:
-            raise node.error(f"`{keys[0]}` must be true or false, not {_shown(node)}")
+            raise node.error(f"`{key}` must be true or false, not {_shown(node)}")
         return flag
 
     def choice(self, options: tuple[Choice, ...], *keys: str) -> Choice | None:
@@ -69,7 +69,7 @@ class Fields:
         raise node.error(f"`{keys[0]}` must be one of {', '.join(options)}, not {_shown(node)}")
 
     def seconds(self, key: str) -> float | None:
-        node = self.get(key)
+        node = self.nodes.get(key)
         if node is None:
             return None
         value = node.value
@@ -92,7 +92,7 @@ class Fields:
 
     def mapping(self, key: str) -> Node | None:
         """A mapping, or one written as JSON text."""
-        node = self.get(key)
+        node = self.nodes.get(key)
         if node and isinstance(node.value, str):
             node = from_yaml(node.value, node.file, node.line or 1)
         if node and not isinstance(node.value, dict):

@@ -28,6 +28,7 @@ SKILL_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _MAX_LENGTHS = {"name": MAX_NAME, "description": 1024, "compatibility": 500}
 _STANDARD_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed_tools")
 _MOVED_KEYS = ("dcc", "version", "tags", "tools", "groups", "depends", "search_hint", "layer", "products", "prompts")
+_TOOL_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _SEMANTIC_VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?")
 _CODE_ARGUMENTS = ("code", "script", "source_code", "python_code", "mel_code")
 
@@ -68,6 +69,7 @@ class Review:
             return
         self.findings |= {Finding("error", problem): None for problem in self.skill.problems}
         self._keys, self._file = self._reader.keys, self.skill.file or "SKILL.md"
+        self.validators = self._reader.source.validators
         self._entries = {name_of(entry): entry for entry in reversed(self._reader.tool_entries)}
         self._front_matter(self.skill)
         self._dependencies(self.skill)
@@ -125,7 +127,7 @@ class Review:
 
     def _declaration(self, tool: Tool, entry: Node) -> None:
         fields, name = _fields(entry), tool.short_name
-        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        if not _TOOL_NAME.fullmatch(name):
             self.note("warning", entry, f"the tool name `{name:.100}` is not snake_case")
         if not fields.get("description") and tool.description.startswith(f"[{tool.skill}]"):
             self.note("warning", entry, f"tool `{name:.100}` has no `description`, and its script no docstring")
@@ -209,7 +211,7 @@ def _blanks(names: Node | None) -> list[Node]:
 
 
 def _adds_own_folder_to_path(script: Script) -> Iterator[int]:
-    if "sys" not in script.imports:
+    if b"__file__" not in script.content or "sys" not in script.imports:
         return
     nodes = list(ast.walk(script.tree))
     values = {last_name(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}

@@ -25,6 +25,7 @@ warnings.filterwarnings("ignore", module=_FILE_NAME)  # Such as a stray backslas
 class Script:
     def __init__(self, content: bytes) -> None:
         """Raises SyntaxError."""
+        self.content = content
         try:
             self.tree = ast.parse(content, _FILE_NAME)
         except (ValueError, RecursionError, MemoryError) as error:
@@ -35,6 +36,7 @@ class Script:
         for node in own_nodes(self._on_import):
             if name := _bound_name(node):
                 self._bindings.setdefault(name, []).append(node)
+        self.program = self._program()
 
     def function(self, name: str) -> Function | None:
         """The function of this name, unless the name may mean something else by the time it is called."""
@@ -70,8 +72,7 @@ class Script:
     def uses_host(self) -> bool:
         return self.binds("__mcp_result__") or not self.imports.isdisjoint(_HOST_MODULES)
 
-    @cached_property
-    def program(self) -> Literal["main", "file"] | None:
+    def _program(self) -> Literal["main", "file"] | None:
         """What starts it, if it reads its own arguments or prints its result.
 
         `main` is preferred to the whole file, whose guard may hold a trial run that is not meant for a real scene.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import posixpath
 from typing import Any
 
@@ -38,10 +39,11 @@ class Source:
         self._by_lower_case = {path.lower(): path for path in reversed(self.listing)}
         self._documents: dict[str, Node] = {}
         self._parsed: dict[str, Script | None] = {}
+        self.validators: dict[bytes, Any] = {}  # Of the schemas that have been checked, by their JSON.
         self.script_problems = [Problem(path, *fault) for path, fault in announced.broken.items()]
         self.scripts: dict[str, str] = {}  # By `script_key`. Of two with one stem, Python wins.
         for path in sorted(self.listing, key=lambda path: not path.lower().endswith(".py")):
-            folder, name = posixpath.split(path)
+            folder, _, name = path.rpartition("/")
             if folder.lower() == "scripts" and name.lower().endswith(SCRIPT_SUFFIXES) and name != "__init__.py":
                 self.scripts.setdefault(script_key(posixpath.splitext(name)[0]), path)
 
@@ -71,11 +73,11 @@ class Source:
         if path not in self._files:
             raise _malformed(f"it lacks the content of {path}")
         try:
-            text = self._files[path].decode("utf-8-sig")
+            text = self._files[path].removeprefix(codecs.BOM_UTF8).decode()
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise SkillError(Problem(path, line, "is not UTF-8 text; save it as UTF-8")) from None
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def document(self, path: str) -> Node:
         if path not in self._documents:

@@ -43,7 +43,8 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
     if deferred := fields.get("deferred"):
         raise deferred.error("`deferred` is not a key of a tool; use `execution: async`")
     next_tools = Fields(fields.get("next_tools"), "`next-tools`")
-    schema, description = _input_schema(fields), fields.text("description")
+    validators = source.validators if source else {}
+    schema, description = _input_schema(fields, validators), fields.text("description")
     served_by = fields.text("served_by") if source else ""
     method = fields.text("method") if source and not source.scripts else ""
     script = _script(name, entry, fields, source) if source and not (served_by or method) else None
@@ -63,7 +64,7 @@ def read_tool(entry: Node, skill: Skill, source: Source | None) -> Tool:
         description=description or derived.description or f"[{skill.name}] {skill.description}".strip(),
         input_schema=schema or derived.enforced,
         typed_schema=derived.shown,
-        output_schema=_schema(fields, "output_schema"),
+        output_schema=_schema(fields, "output_schema", validators),
         script=script,
         in_process=in_process,
         served_by=served_by or None,
@@ -144,8 +145,8 @@ def _runs_in_process(path: str, source: Source, required: bool) -> bool:
     return False
 
 
-def _input_schema(fields: Fields) -> dict[str, Any] | None:
-    schema = _schema(fields, "input_schema")
+def _input_schema(fields: Fields, validators: dict[bytes, Any]) -> dict[str, Any] | None:
+    schema = _schema(fields, "input_schema", validators)
     if not schema:
         return None
     types = schema.get("type", "object")
@@ -154,15 +155,16 @@ def _input_schema(fields: Fields) -> dict[str, Any] | None:
     return schema | {"type": "object"}
 
 
-def _schema(fields: Fields, key: str) -> dict[str, Any] | None:
+def _schema(fields: Fields, key: str, validators: dict[bytes, Any]) -> dict[str, Any] | None:
     node = fields.mapping(key)
     if node is None:
         return None
     schema: dict[str, Any] = node.value
     try:
-        if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
+        if len(text := msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
             raise node.error(f"`{key}` is larger than {MAX_SCHEMA_BYTES >> 10} KiB as JSON")
-        jsonschema_rs.validator_for(schema, offline=True)
+        if text not in validators:
+            validators[text] = jsonschema_rs.validator_for(schema, offline=True)
     except jsonschema_rs.ValidationError as error:
         for step in error.instance_path:
             node = node.children.get(step) or node.children.get(str(step)) or node

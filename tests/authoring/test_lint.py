@@ -1,7 +1,9 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
+import jsonschema_rs
 import pytest
 
 from dcc_bridges.cli import app
@@ -122,6 +124,17 @@ def test_each_mistake_gives_one_finding_with_its_file_and_line(lint, write, file
     [line] = report["lines"]
     assert expected in line
     assert report["success"] == ("error" not in expected)
+
+
+def test_a_schema_is_compiled_once_and_still_refuses_a_wrong_example(lint, write, monkeypatch):
+    monkeypatch.setattr(jsonschema_rs, "validator_for", compiling := Mock(wraps=jsonschema_rs.validator_for))
+    tools = "- name: add\n  input_schema: {type: object, required: [size]}\n  call_examples: [{}]"
+
+    report = lint(write(skill(tools=tools)))
+
+    assert [line.partition(": Invalid")[0] for line in report["lines"]] == ["props/tools.yaml:4: error: example 1"]
+    assert report["tools_called"] == 1
+    assert sum(call.args[0].get("required") == ["size"] for call in compiling.call_args_list) == 1
 
 
 def test_a_folder_without_skills_fails_and_depth_can_be_raised(lint, write):

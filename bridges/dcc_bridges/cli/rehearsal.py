@@ -72,7 +72,8 @@ class _MockHost:
             elif host.folders[skill.name] != review.folder.digest:
                 review.note("warning", review.key("name"), f"an earlier skill is also called `{skill.name}`")
             elif self._loads(host, review, skill):
-                answered += sum([await self._answers(host, review, tool) for tool in skill.tools])
+                calls = [(tool, given) for tool in skill.tools if (given := _arguments(review, tool)) is not None]
+                answered += sum([await self._answers(host, review, *call) for call in calls])
         return answered
 
     def _join(self, hello: Hello, reviews: list[Review]) -> Instance:
@@ -95,10 +96,7 @@ class _MockHost:
             return False
         return True
 
-    async def _answers(self, host: Instance, review: Review, tool: Tool) -> bool:
-        given = _arguments(review, tool)
-        if given is None:
-            return False
+    async def _answers(self, host: Instance, review: Review, tool: Tool, given: Json) -> bool:
         try:
             if tool.served_by:  # A mock has no window or process for the service to work on.
                 return bool(self._gateway.stand_ins.service(tool.served_by))
@@ -128,6 +126,8 @@ class _MockHost:
 
 def _arguments(review: Review, tool: Tool) -> Json | None:
     """The first of the tool's examples that its schema accepts, or else arguments made up from the schema."""
+    if validator := review.validators.get(msgspec.json.encode(tool.input_schema)):
+        arguments._validators[tool] = validator  # The loader has compiled it, to check it.
     accepted = []
     for number, example in enumerate(tool.examples, 1):
         try:
