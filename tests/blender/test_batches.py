@@ -63,9 +63,10 @@ def test_a_rollback_names_the_files_that_stay_changed(blender, tmp_path):
 place = lambda name: os.path.join({str(tmp_path)!r}, name)
 os.remove(place("removed")); os.rename(place("renamed"), place("moved"))
 open(place("scratch"), "w").close(); os.remove(place("scratch")); open(place("untouched")).close()
+os.system(f"cp {{place('untouched')}} {{place('copied')}}")
 1 / 0"""
     kept = batch(blender, ("execute_python", {"code": code}))["rollback"]["files_kept"]
-    assert sorted(kept) == [str(tmp_path / name) for name in ("moved", "removed", "renamed")]
+    assert sorted(kept) == [str(tmp_path / name) for name in ("copied", "moved", "removed", "renamed")]
 
 
 def test_a_cancelled_atomic_batch_is_rolled_back_and_says_so(blender):

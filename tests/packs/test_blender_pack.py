@@ -1,5 +1,6 @@
 """The published Blender pack, fetched by our own command and run in real Blender."""
 
+import hashlib
 import json
 import os
 import re
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ATTACH
+from harness import ATTACH, wait_for
 
 SHA256 = "5dd6f5add8fe345ca5af81687d2db423f2783b124b9d41f885fe093ea37e2967"
 NAMES = """
@@ -250,6 +251,13 @@ def test_a_render_job_neither_saves_nor_composites_over_files_unasked(blender, t
         for more, file in (({}, "shot.blend"), ({"save_before_render": False}, "Image0001.png")):
             assert f"{file}. " in program.call("blender_render__start_render_job", **job, **more)["message"]
         assert program.call("blender_scene__new_scene", discard_unsaved=True)["success"]
+        saved = tmp_path / "shot.blend"
+        job |= {"source_filepath": str(saved), "expected_sha256": hashlib.sha256(saved.read_bytes()).hexdigest()}
+        assert "Image0001.png. " in program.call("start_saved_scene_job", **job, output_format="PNG")["message"]
+        (tmp_path / "comp" / "Image0001.png").unlink()
+        job["output_pattern"] = str(tmp_path / "other" / "a_####")
+        assert program.call("start_saved_scene_job", **job, output_format="PNG")["success"]
+        wait_for((tmp_path / "other" / "a_0001.png").exists, "the frame", 60)
     finally:
         program.process.terminate()
 
@@ -271,6 +279,7 @@ result = guard.refused
         ("image = D.images.new('a', 4, 4); image.filepath_raw = '//a.png'; image.save()", "a.png"),
         ("D.images.new('a', 4, 4).save_render(str(TMP / 'a.png'))", "a.png"),
         ("bpy.ops.wm.save_mainfile()", "shot.blend"),
+        ("D.libraries.write(str(TMP / 'new.blend'), {cube}); D.libraries.write('//a.blend', {cube})", "a.blend"),
         ("bpy.ops.wm.alembic_export(filepath=str(TMP / 'a.abc'))", "a.abc"),
         ("bpy.ops.wm.obj_export(filepath='//a.obj', export_animation=True, start_frame=1, end_frame=2)", "a0002.obj"),
         ("bpy.ops.fluid.bake_all()", None),
@@ -284,3 +293,4 @@ def test_writes_that_other_packs_may_make_are_stopped_too(blender, tmp_path, wri
     refused = run(blender, "import contextlib" + UNDER_GUARD.format(write), TMP=str(tmp_path))
     assert refused == (str(file) if name else "whatever fluid.bake_all writes")
     assert file.read_bytes() == b"Yesterday's work"
+    assert (tmp_path / "new.blend").exists() == ("new.blend" in write)

@@ -13,7 +13,7 @@ SCRIPT = "def main(**arguments): return {'success': True, 'message': 'Ran.', 'co
 PROGRAM = "import sys\nif __name__ == '__main__': print('flags', *sys.argv[1::2])"
 WAIT = "import os, time\ndef main(until):\n    while not os.path.exists(until): yield time.sleep(0.01)"
 # It chooses what to do to a file by itself, and says that all went well whatever happens.
-ACT = """import os, pathlib, shutil, tempfile
+ACT = """import concurrent.futures, os, pathlib, shutil, subprocess, tempfile
 def act(how, file):
     try: exec(how, {**globals(), "file": file, "folder": os.path.dirname(file)})
     except OSError: pass
@@ -22,6 +22,7 @@ def act(how, file):
 SCRIPTS = {
     "write_report": PROGRAM,
     "wait": WAIT,
+    "stamp": "import sys\nif __name__ == '__main__': open(sys.argv[2], 'w').write('New')",
     "render_all": "import sys\nif __name__ == '__main__': print('rendered', *sys.argv[1::2])",
     **dict.fromkeys(("tidy", "delete_notes", "execute_python"), ACT + "def main(how, file): return act(how, file)"),
     "tidy_slowly": ACT + "def main(how, file):\n    yield\n    return act(how, file)",
@@ -37,6 +38,7 @@ ARGUMENTS = {
     "open_file": {"force": {"type": "boolean", "default": True}},
     "wait": {"until": {"type": "string"}},
     "write_report": {"path": {"type": "string"}},
+    "stamp": {"sheet": {"type": "string"}},
     "start_render": {"output_pattern": {"type": "string"}},
     "open_scene": {"path": {"type": "string"}},
     "render_all": {"output_dir": {"type": "string"}},
@@ -176,6 +178,8 @@ def notes(tmp_path):
         "open(file + '.tmp', 'w').close(); os.replace(file + '.tmp', file)",
         "os.remove(file)",
         "shutil.rmtree(folder)",
+        "concurrent.futures.ThreadPoolExecutor().submit(os.remove, file).result()",
+        "subprocess.run(['rm', file])",
     ],
 )
 def test_a_file_that_the_tool_chose_is_replaced_only_when_told_to(any_python, notes, tool, how):
@@ -184,6 +188,32 @@ def test_a_file_that_the_tool_chose_is_replaced_only_when_told_to(any_python, no
     assert refusal["error"] == "file_exists" and f"{notes}. " in refusal["message"]
     assert any_python.call(tool, how=how, file=str(notes), overwrite=True)["success"]
     assert not notes.exists() or notes.read_text() != "Yesterday's work"
+
+
+@pytest.mark.parametrize("tool", ["tidy", "tidy_slowly"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "subprocess.run(['tee', file], input=b'New')",
+        "subprocess.run(['dd', 'of=notes.txt'], input=b'New', cwd=folder)",
+        "subprocess.run(f'printf New >{file}', shell=True)",
+        "os.system(f'printf New > \"{file}\"')",
+    ],
+)
+def test_a_file_that_a_program_replaces_is_put_back(any_python, notes, tool, how):
+    os.utime(notes, (5, 5))
+    refusal = any_python.call(tool, how=how, file=str(notes))
+    assert (notes.read_text(), notes.stat().st_mtime) == ("Yesterday's work", 5)
+    (newer,) = notes.parent.glob("notes.new-*.txt")
+    assert newer.read_text() == "New" and refusal["error"] == "file_exists" and str(newer) in refusal["message"]
+    assert any_python.call(tool, how=how, file=str(notes), overwrite=True)["success"] and notes.read_text() == "New"
+
+
+def test_a_file_that_changes_while_the_artist_can_work_stays_and_so_does_its_earlier_content(any_python, notes):
+    assert not any_python.post("stamp", {"sheet": f"{notes}2"})[1].get("stdout")
+    said = any_python.post("stamp", {"sheet": str(notes)})[1]["stdout"]
+    (earlier,) = notes.parent.glob("notes.before-*.txt")
+    assert (notes.read_text(), earlier.read_text()) == ("New", "Yesterday's work") and str(earlier) in said
 
 
 def test_a_file_that_was_set_aside_is_not_removed(any_python, notes):
@@ -198,6 +228,8 @@ def test_a_file_that_was_set_aside_is_not_removed(any_python, notes):
         "open(file).close()",
         "with open(file, 'a') as log: log.write('More')",
         "open(file, 'x')",
+        "subprocess.run(['cp', file, file + '2'], check=True); subprocess.run(['touch', file], check=True)",
+        "os.system(f'echo More >> {file}')",
         "new = pathlib.Path(file + '2'); new.write_text('One'); new.write_text('Two'); new.unlink()",
         "with tempfile.TemporaryDirectory() as scratch: shutil.copy2(file, scratch)",
     ],
@@ -222,6 +254,7 @@ def test_a_blender_that_serves_from_a_handler_is_guarded_and_left_unpatched(host
         assert blender.call(tool, how="raise KeyboardInterrupt", file="")["error"] == "KeyboardInterrupt"
     assert blender.post("wait", {"until": str(notes) + "2"}, timeout_secs=0.3)[0] == 504
     patched = "bpy.ops.__getattr__, bpy.types.Image.__getattribute__, subprocess.Popen.__init__"
+    patched += ", bpy.types.BlendDataLibraries.write, __import__('threading').Thread.start"
     how = f"import bpy, subprocess; assert '<lambda>' not in str([{patched}]); os.remove(file)"
     assert blender.call("delete_notes", how=how, file=str(notes))["success"] and not notes.exists()
 

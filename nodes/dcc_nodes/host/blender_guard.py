@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import glob
+import json
 import os
 import re
 import subprocess
-from contextlib import ExitStack, contextmanager
+import sys
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, Iterator
 
 import bpy
 
 from dcc_nodes.host import file_guard
-from dcc_nodes.host.file_guard import replaced
+from dcc_nodes.host.file_events import replaced
+
+READ_SECS = 120
 
 _WRITES = re.compile(r"export|save|screenshot|mixdown")
 _UNFORESEEABLE = re.compile(
@@ -30,6 +34,7 @@ def guarding(replaces_scene: bool) -> Iterator[None]:
     with ExitStack() as scope:
         scope.enter_context(replaced(bpy.ops, "__getattr__", lambda find, name: _Group(find(name), name)))
         scope.enter_context(replaced(bpy.types.Image, "__getattribute__", _image_attribute))
+        scope.enter_context(replaced(bpy.types.BlendDataLibraries, "write", _write_library))
         scope.enter_context(replaced(subprocess.Popen, "__init__", _start_program))
         _Operator.keeps_preferences = replaces_scene
         scope.callback(setattr, _Operator, "keeps_preferences", False)
@@ -85,11 +90,41 @@ def _write_image(write: Callable[..., Any], image: Any, name: str, *given: Any, 
     return write(*given, **options)
 
 
+def _write_library(write: Any, filepath: Any, *given: Any, **options: Any) -> Any:
+    file_guard.check([bpy.path.abspath(os.fsdecode(filepath))])
+    # Only Blender's own look-up can bind its method to the collection.
+    ours, bpy.types.BlendDataLibraries.write = bpy.types.BlendDataLibraries.write, write
+    try:
+        return bpy.data.libraries.write(filepath, *given, **options)
+    finally:
+        bpy.types.BlendDataLibraries.write = ours
+
+
 def _start_program(start: Callable[..., None], process: Any, args: Any, *given: Any, **options: Any) -> None:
-    """Another Blender that renders this scene has its output path from the tool, but not its compositor's."""
+    """Another Blender that renders a scene has its output path from the tool, but not its compositor's."""
     if file_guard.current.get() and isinstance(args, (list, tuple)) and bpy.app.binary_path in args[:1]:
-        file_guard.check(_composited(bpy.context.scene, None))
+        files = [os.path.join(options.get("cwd") or "", word) for word in map(os.fsdecode, args)]
+        scenes = [file for file in files if file.lower().endswith(".blend") and os.path.isfile(file)]
+        for scene in scenes:
+            file_guard.check(_composited_by(scene))
+        if not scenes:  # Its script may open a copy of this one.
+            file_guard.check(_composited(bpy.context.scene, None))
     start(process, args, *given, **options)
+
+
+def _composited_by(file: str) -> list[str]:
+    """Ask another Blender, since reading the file here could disturb the artist's, or crash it."""
+    ask = f"import sys; sys.path += {sys.path!r}; import {__name__} as guard; guard.print_composited()"
+    command = [bpy.app.binary_path, "-b", "--factory-startup", "--disable-autoexec", file, "--python-expr", ask]
+    with file_guard.guarding(None), suppress(subprocess.TimeoutExpired):
+        printed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=READ_SECS).stdout
+        for answer in re.findall(rb"(?m)^composited (.*)", printed):
+            return list(json.loads(answer))
+    raise PermissionError(f"Cannot tell which files {file} would replace. To go ahead, pass `overwrite: true`.")
+
+
+def print_composited() -> None:
+    print("\ncomposited", json.dumps(list(_composited(bpy.context.scene, None))), flush=True)
 
 
 def _operator_files(name: str, options: dict[str, Any]) -> Iterator[str]:

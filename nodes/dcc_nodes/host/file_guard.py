@@ -1,10 +1,7 @@
-"""Stops a tool just before it replaces or removes a file that was there before it began."""
+"""Keeps a tool from replacing or removing a file that was there before it began."""
 
 from __future__ import annotations
 
-import builtins
-import functools
-import io
 import itertools
 import os
 import re
@@ -14,13 +11,19 @@ import tempfile
 import threading
 import time
 import traceback
-from contextlib import ExitStack, contextmanager
+import weakref
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, Callable, Iterable, Iterator
+from typing import IO, Any, Iterable, Iterator
 
 from dcc_bus.home import home_dir
+from dcc_nodes.host import file_events
+from dcc_nodes.host.scripts import stamp
+
+MAX_COPIED_BYTES = 1 << 30
+MAX_COPIES = 100
 
 _CACHES = {"__pycache__", ".cache", "Caches"}
 _LOG = re.compile(r"\.log(\.[\d_-]+)?$")
@@ -28,7 +31,7 @@ _LOG = re.compile(r"\.log(\.[\d_-]+)?$")
 handler_lists: list[list[Any]] = []  # What the application calls for the artist's add-ons, also in the midst of a tool.
 
 
-class FileGuard:
+class FileGuard(file_events.Listener):
     """One call's view of the disk. `refused` outlives the exception, which the tool may catch."""
 
     def __init__(self, arguments: object = None) -> None:
@@ -36,58 +39,115 @@ class FileGuard:
         self._arguments = arguments
         self._began = time.time()
         self._own: set[str] = set()  # A file's time is too coarse to show that it was made a moment ago.
+        self._copies: dict[str, tuple[os.stat_result, tuple[int, ...], IO[bytes]]] = {}
+        self._while_held: set[str] = set()  # Those copied in this step, if it keeps the artist waiting.
+        self._room = MAX_COPIED_BYTES
+
+    def is_mine(self) -> bool:
+        return current.get() is self
 
     def refuse(self, what: str) -> None:
         if not _is_in_handler():
             self.refused = self.refused or what
             raise PermissionError(f"Not allowed to replace {what}")
 
-    def check(self, path: str, by_python: bool = True) -> None:
-        if path in self._own:
+    def will_replace(self, path: str, by_python: bool = True) -> None:
+        if self._is_at_risk(path, by_python):
+            self.refuse(path)
+
+    def will_move(self, source: str, target: str) -> None:
+        self.will_replace(target)
+        if source not in self._own:  # A file that is set aside is still the artist's.
+            self._own.discard(target)
+        self._copies.pop(source, None)
+
+    def will_pass(self, path: str) -> None:
+        """Nothing tells a program's input from its output, so keep a copy for `end_step`."""
+        if path in self._copies or not self._is_at_risk(path, True) or _is_in_handler():
             return
-        try:
+        with suppress(OSError), open(path, "rb") as file:
+            found = os.fstat(file.fileno())
+            if found.st_size <= self._room and len(self._copies) < MAX_COPIES:
+                copy = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, copy.close)  # A program may outlast any one step of the tool.
+                shutil.copyfileobj(file, copy)
+                self._room -= found.st_size
+                self._copies[path] = found, stamp(path), copy
+                if threading.current_thread() is threading.main_thread():
+                    self._while_held.add(path)
+
+    def end_step(self) -> None:
+        """Save what programs have replaced or removed."""
+        for path, (found, before, copy) in list(self._copies.items()):
+            if stamp(path) == before or _starts_with(path, copy):
+                continue
+            del self._copies[path]
+            if path in self._while_held:
+                self.refused = self.refused or path + _put_back(os.path.realpath(path), copy, found)
+            else:  # It may have been the artist who saved it.
+                kept = _beside(path, "before")
+                _fill(kept, copy, found)
+                print(f"{path} changed while a program had it. Its earlier content is in {kept}.")
+        self._while_held.clear()
+
+    def _is_at_risk(self, path: str, by_python: bool) -> bool:
+        if path in self._own:
+            return False
+        with suppress(OSError, ValueError):
             found = os.stat(path)
-        except (OSError, ValueError):
-            pass
-        else:
             is_new = self._began < found.st_mtime <= time.time()
             if S_ISREG(found.st_mode) and found.st_size and not is_new and not _is_housekeeping(Path(path)):
-                if not (by_python and self._is_scratch(path)):
-                    self.refuse(path)
-                return
+                return not (by_python and self._is_scratch(path))
         self._own.add(path)
+        return False
 
     def _is_scratch(self, path: str) -> bool:
         """Whether it lies loose in the temporary folder, which the caller did not choose."""
         folder = Path(tempfile.gettempdir())
         return Path(path).parent == folder and not re.search(rf"(?i)\b{re.escape(folder.name)}\b", str(self._arguments))
 
-    def check_move(self, source: str, target: str) -> None:
-        self.check(target)
-        if source not in self._own:  # A file that is set aside is still the artist's.
-            self._own.discard(target)
-
 
 current: ContextVar[FileGuard | None] = ContextVar("file_guard", default=None)
 
 
-def check(paths: Iterable[Any], by_python: bool = False) -> None:
-    """Raise if the current call may not replace one of these."""
+def check(paths: Iterable[Any]) -> None:
+    """Raise if the current call may not have the application replace one of these."""
     guard = current.get()
     if guard is not None:
-        for path in paths:
-            if isinstance(path, (str, bytes, os.PathLike)):
-                guard.check(os.path.abspath(os.fsdecode(path)), by_python)
+        for path in file_events.absolute(paths):
+            guard.will_replace(path, by_python=False)
 
 
-def _check_move(*paths: Any) -> None:
-    guard = current.get()
-    if guard is not None:
-        guard.check_move(*(os.path.abspath(os.fsdecode(path)) for path in paths))
+def _starts_with(path: str, earlier: IO[bytes]) -> bool:
+    earlier.seek(0)
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return all(file.read(len(piece)) == piece for piece in iter(lambda: earlier.read(1 << 20), b""))
+    return False
 
 
-def _check_tree(top: Any) -> None:
-    check(os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
+def _put_back(path: str, earlier: IO[bytes], found: os.stat_result) -> str:
+    """Return what to say of the newer content. It is kept, since nothing shows who wrote it."""
+    newer = shutil.copy(path, _beside(path, "new")) if os.path.exists(path) else None
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    _fill(path, earlier, found)
+    return f": it was put back, and what a program wrote over it is in {newer}" if newer else ""
+
+
+def _beside(path: str, mark: str) -> str:
+    folder, (stem, suffix) = os.path.dirname(path), os.path.splitext(os.path.basename(path))
+    os.makedirs(folder, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(suffix, f"{stem}.{mark}-", folder)
+    os.close(descriptor)
+    return name
+
+
+def _fill(path: str, earlier: IO[bytes], found: os.stat_result) -> None:
+    earlier.seek(0)
+    with open(path, "wb") as file:
+        shutil.copyfileobj(earlier, file)
+    with suppress(OSError):  # Only its owner may.
+        os.chmod(path, found.st_mode)
+        os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
 def _is_in_handler() -> bool:
@@ -103,72 +163,9 @@ def _is_housekeeping(path: Path) -> bool:
 
 
 @contextmanager
-def replaced(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Send calls of the owner's function to `wrapper`, with that function as the first argument."""
-    original, was_own = getattr(owner, name), name in vars(owner)
-    setattr(owner, name, lambda *arguments, **keywords: wrapper(original, *arguments, **keywords))
-    try:
-        yield
-    finally:
-        setattr(owner, name, original) if was_own else delattr(owner, name)
-
-
-@contextmanager
 def guarding(guard: FileGuard | None) -> Iterator[None]:
     with ExitStack() as scope:
         scope.callback(current.reset, current.set(guard))
-        if guard is not None and hasattr(sys, "addaudithook"):
-            _listen()
-        elif guard is not None and threading.current_thread() is threading.main_thread():  # Python 3.7.
-            for owner, name, wrapper in _WITHOUT_EVENTS:
-                scope.enter_context(replaced(owner, name, wrapper))
+        if guard is not None:
+            scope.enter_context(file_events.listening(guard))
         yield
-
-
-@functools.lru_cache(maxsize=None)
-def _listen() -> None:
-    sys.addaudithook(_on_event)  # It cannot be removed, so a host that runs no pack never gets it.
-
-
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "os.rename", "os.remove", "os.truncate", "shutil.rmtree") or current.get() is None:
-        return
-    if event == "open":
-        flags = arguments[2]
-        writes = flags & (os.O_WRONLY | os.O_RDWR) and (flags & os.O_TRUNC or not flags & os.O_APPEND)
-        if writes and not (flags & os.O_EXCL and os.path.lexists(arguments[0])):  # That fails by itself.
-            check(arguments[:1], by_python=True)
-    elif event == "os.rename":
-        _check_move(*arguments[:2])
-    elif event == "shutil.rmtree":
-        _check_tree(arguments[0])
-    elif event == "os.truncate" or arguments[1] == -1:  # Otherwise the name is relative to an open folder.
-        check(arguments[:1], by_python=True)
-
-
-def _open(original: Callable[..., Any], file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
-    check([file] if "w" in mode or {"r", "+"} <= set(mode) else [], by_python=True)
-    return original(file, mode, *more, **keywords)
-
-
-def _rename(original: Callable[..., Any], *paths: Any, **keywords: Any) -> Any:
-    _check_move(*paths, *(keywords[name] for name in ("src", "dst", "target") if name in keywords))
-    return original(*paths, **keywords)
-
-
-def _remove(original: Callable[..., Any], *paths: Any, **keywords: Any) -> Any:
-    check(paths[:1] if keywords.get("dir_fd") is None else [], by_python=True)
-    return original(*paths, **keywords)
-
-
-def _remove_tree(original: Callable[..., Any], path: Any, *more: Any, **keywords: Any) -> Any:
-    _check_tree(path)
-    return original(path, *more, **keywords)
-
-
-_WITHOUT_EVENTS: list[tuple[Any, str, Callable[..., Any]]] = [
-    *((owner, "open", _open) for owner in (builtins, io)),
-    *((owner, name, _rename) for owner in (os, Path) for name in ("rename", "replace")),
-    *((owner, name, _remove) for owner, name in ((os, "remove"), (os, "unlink"), (Path, "unlink"))),
-    (shutil, "rmtree", _remove_tree),
-]

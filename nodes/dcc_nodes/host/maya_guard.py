@@ -7,7 +7,7 @@ from typing import Any, Callable, ContextManager
 
 from maya import cmds
 
-from dcc_nodes.host import file_guard
+from dcc_nodes.host import file_events, file_guard
 from dcc_nodes.host.python_code import scripts_are_off
 
 RANGE_NODE = "sceneConfigurationScriptNode"
@@ -41,7 +41,7 @@ def restore_playback_range() -> None:
 
 def guarding(replaces_scene: bool) -> ContextManager[None]:
     """Surround a pack's tool, which has no argument for script nodes, so that the artist's preference decides."""
-    return file_guard.replaced(cmds, "file", _file)
+    return file_events.replaced(cmds, "file", _file)
 
 
 def _file(command: Callable[..., Any], *paths: Any, **flags: Any) -> Any:

@@ -66,6 +66,8 @@ class _Watched:
         with ExitStack() as scope:
             if self._module and threading.current_thread() is threading.main_thread():
                 scope.enter_context(importlib.import_module(self._module).guarding(self._replaces_scene))
+            if self._files is not None:
+                scope.callback(self._files.end_step)
             scope.enter_context(file_guard.guarding(self._files))
             yield
 

@@ -3,34 +3,15 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from typing import Any, Iterable, Iterator
 
-from dcc_nodes.host import context
+from dcc_nodes.host import context, file_events
 from dcc_nodes.host.scripts import stamp
 
 MAX_FILES = 100
 MAX_VALUES = 10_000
 CLOCK_SLACK_SECS = 0.02  # File times come from a coarser clock than time.time().
-
-_watches: list[Watch] = []
-_hooked = False
-
-
-def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _watches:
-        return
-    paths: tuple[Any, ...] = ()
-    if event == "open" and isinstance(arguments[2], int) and arguments[2] & (os.O_WRONLY | os.O_RDWR):
-        paths = arguments[:1]
-    elif event in ("os.remove", "os.rename", "shutil.rmtree"):
-        paths = arguments[:2]
-    for watch in _watches:
-        if watch.work is context.current.get():
-            watch.note(
-                os.path.abspath(os.fsdecode(path)) for path in paths if isinstance(path, (str, bytes, os.PathLike))
-            )
 
 
 def _named_in(values: Iterable[Any]) -> Iterator[str]:
@@ -46,31 +27,41 @@ def _strings(values: Iterable[Any]) -> Iterator[str]:
             pending.extend(value.values() if isinstance(value, dict) else value[:MAX_FILES])
 
 
-class Watch:
-    """Sees what Python writes, renames or removes (from 3.8), and any changed file that an argument or result names."""
+class Watch(file_events.Listener):
+    """Sees what Python writes, renames or removes, and any changed file that an argument, result or command names."""
 
     def __init__(self, calls: list[dict[str, Any]]) -> None:
-        self.work = context.current.get()
+        self._work = context.current.get()
         self._before: dict[str, tuple[int, ...]] = {}
         self._since = time.time() - CLOCK_SLACK_SECS
-        self.note(filter(os.path.isfile, _named_in(call["arguments"] for call in calls)))
         self._calls = calls
+        for path in filter(os.path.isfile, _named_in(call["arguments"] for call in calls)):
+            self.will_replace(path)
 
     def __enter__(self) -> Watch:
-        global _hooked
-        if not _hooked and hasattr(sys, "addaudithook"):
-            _hooked = True  # A hook cannot be removed, so a host that runs no atomic batch never gets one.
-            sys.addaudithook(_note_event)
-        _watches.append(self)
+        self._listening = file_events.listening(self)
+        self._listening.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        _watches.remove(self)
+        self._listening.__exit__(None, None, None)
 
-    def note(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            if path not in self._before and "\0" not in path:
-                self._before[path] = stamp(path)
+    def is_mine(self) -> bool:
+        return context.current.get() is self._work
+
+    def will_replace(self, path: str) -> None:
+        if path not in self._before:
+            self._before[path] = stamp(path)
+
+    will_append = will_replace
+
+    def will_move(self, source: str, target: str) -> None:
+        self.will_replace(source)
+        self.will_replace(target)
+
+    def will_pass(self, path: str) -> None:
+        if not os.path.isdir(path):
+            self.will_replace(path)
 
     def files(self, results: Iterable[Any]) -> list[str]:
         changed = [path for path, before in self._before.items() if stamp(path) != before]
