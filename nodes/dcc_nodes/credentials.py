@@ -22,7 +22,7 @@ _GENERATED = re.compile(r"(?=[a-z\d-]{16})[a-z\d-]{0,64}\d[a-z]", re.IGNORECASE)
 _NO_SECRET = re.compile(r"\**$|(?:/\w+/|~/|[A-Za-z]:[\\/])|.*\{\{", re.DOTALL)  # A mask, a path or a template.
 _QUOTED = re.compile(r"""[bfru]{0,2}("{3}|'{3}|["'])(.*)\1""", re.DOTALL)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{4000,}")  # Most of a picture, over which the slow pattern need not go.
-_CODE = re.compile(r"[\w.]*[(\[{].*|[a-z_]+\.[a-z_.]+|.{0,5}", re.DOTALL)
+_CODE = re.compile(r"[\w.]*[(\[{].*|[a-z_]+\.[a-z_.]+|.{0,3}|\D{4,5}", re.DOTALL)
 
 
 def found_in(value: Any) -> tuple[str, ...]:
@@ -43,7 +43,8 @@ def shown_by(value: Any, known: tuple[str, ...] = ()) -> bool:
         packed = msgspec.msgpack.encode(value)
         # Only as far as the first character that quoting would change.
         starts = (max(re.split(r"[^\w.~-]", each[:QUOTED_CHARS], flags=re.ASCII), key=len) for each in known)
-        if any(start.encode() in packed for start in starts) or any(each.isdigit() for each in known):
+        encoded = (piece for each in known for piece in masking.encodings_of(each[:QUOTED_CHARS]))
+        if any(piece.encode() in packed for piece in (*starts, *encoded)) or any(each.isdigit() for each in known):
             return True
     return bool(found_in(value))
 

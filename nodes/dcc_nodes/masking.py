@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
@@ -15,6 +17,7 @@ from dcc_nodes.limits import MAX_STORED_ARGUMENT_CHARS
 MASK = "***"
 MAX_ITEMS = 20
 MAX_DEPTH = 4
+MIN_ENCODED_CHARS = 7
 MAX_SEARCHED_BYTES = 16 << 10  # Of arguments. Larger ones are searched whole only once something may quote them.
 
 _PIECE_CHARS = 1 << 18  # No other thread runs during one search.
@@ -93,17 +96,40 @@ def secrets_in(value: Any, is_secret: object = False) -> tuple[str, ...]:
     return (str(value),) if is_secret and type(value) in (str, int) and str(value) else ()
 
 
+def encodings_of(secret: str) -> list[str]:
+    """How it reads in hex, and at any place within base64. Pieces so short that they occur by chance are left out."""
+    raw = secret.encode(errors="replace")
+    pieces = [raw.hex(), raw.hex().upper()]
+    for shift, encode in itertools.product(range(3), (base64.b64encode, base64.urlsafe_b64encode)):
+        # Without the characters at either end that also depend on its neighbours.
+        pieces.append(encode(bytes(shift) + raw).decode()[(shift * 4 + 2) // 3 : (shift + len(raw)) * 4 // 3])
+    return [each for each in dict.fromkeys(pieces) if len(each) >= MIN_ENCODED_CHARS]
+
+
 def without(value: Any, secrets: tuple[str, ...]) -> Any:
     """Mask known secrets, wherever they have got to."""
-    if isinstance(value, dict):
-        return {without(key, secrets): without(item, secrets) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without(item, secrets) for item in value]
-    if not isinstance(value, str):
-        return MASK if type(value) is int and str(value) in secrets else value
-    for secret in secrets:
-        value = value.replace(secret, MASK).replace(msgspec.json.encode(secret)[1:-1].decode(), MASK)
-    return value
+    spellings = dict.fromkeys(
+        spelling
+        for each in secrets
+        for spelling in (each, msgspec.json.encode(each)[1:-1].decode(), *_in_urls(each), *encodings_of(each))
+    )
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {masked(key): masked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(masked, value))
+        if not isinstance(value, str):
+            return MASK if type(value) is int and str(value) in secrets else value
+        for spelling in spellings:
+            value = value.replace(spelling, MASK)
+        return value
+
+    return masked(value)
+
+
+def _in_urls(secret: str) -> tuple[str, ...]:
+    return quote(secret), quote(secret, safe=""), quote_plus(secret)
 
 
 def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:

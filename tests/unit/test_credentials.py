@@ -1,6 +1,9 @@
+import base64
+from urllib.parse import quote_plus
+
 import pytest
 
-from dcc_nodes import credentials
+from dcc_nodes import credentials, masking
 
 WORD, MADE = "hunter2-hush", "9f2c41d07be35a68c1d2"
 
@@ -18,6 +21,7 @@ WORD, MADE = "hunter2-hush", "9f2c41d07be35a68c1d2"
         (f"Shotgun(url, api_key='{WORD}')", WORD),
         (f"os.environ['SG_TOKEN'] = '{MADE}'", MADE),
         (f"submit --password {WORD} shot.ma", WORD),
+        ("submit --password 4711 shot.ma", "4711"),
         (f"Authorization: Bearer {MADE}", f"Bearer {MADE}"),
         ("https://artist:abc@farm.example/", "abc"),
         (f"https://farm.example/a.exr?X-Amz-Signature={MADE}", MADE),
@@ -52,3 +56,17 @@ def test_what_only_sounds_like_one_is_not(value):
 @pytest.mark.parametrize("secret", ["it's\\a secret", "пароль", WORD * 20])
 def test_a_known_secret_is_seen_though_it_is_quoted_or_cut(secret):
     assert credentials.shown_by({"message": f"Refused: {secret!r:.40}"}, (secret,))
+
+
+@pytest.mark.parametrize("secret", [WORD, "pä ss?>~w0rd", "abc123"])
+@pytest.mark.parametrize("before", ["", "a:", "ada:"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.b16encode, quote_plus])
+def test_a_known_secret_is_seen_and_masked_though_it_is_encoded(secret, before, encode):
+    def message(word):
+        encoded = encode(f"{before}{word}@farm".encode())
+        return {"message": f"Sent {encoded if isinstance(encoded, str) else encoded.decode()}"}
+
+    assert credentials.shown_by(message(secret), (secret,))
+    assert masking.MASK in masking.without(message(secret), (secret,))["message"]
+    assert not credentials.shown_by(message("other"), (secret,))
+    assert masking.without(message("other"), (secret,)) == message("other")

@@ -97,3 +97,10 @@ def test_a_global_key_shares_a_secret_only_through_memory():
         restart(stack)
         assert "force_steps: login" in finish(stack, login, use, inputs={"password": "third"})["error"]["message"]
         assert ledger.lines() == ["login", SECRET, SECRET]
+
+
+def test_a_short_password_is_hidden_in_outputs_and_a_count_of_tokens_is_not(studio, ledger):
+    step = ledger.step("login", give=["as {{inputs.password}}", "{{inputs.max_tokens}}"])
+    state = finish(studio, step, inputs={"password": "q7!Zx", "max_tokens": 500})
+    assert state["outputs"]["login"]["context"]["given"] == ["as ***", 500]
+    assert files_with(studio, "q7!Zx") == []

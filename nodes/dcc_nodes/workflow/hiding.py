@@ -10,7 +10,7 @@ import msgspec
 
 from dcc_nodes import credentials, masking
 
-MIN_CHARS = 6  # Or a `token_count` of 1 would spoil every output that has a 1 in it.
+MIN_CHARS = 6  # Unless it is beyond doubt. Or a `token_count` of 1 would spoil every output that has a 1 in it.
 MAX_FOLLOWED = 100  # Of the secrets that a run's tools have returned, the latest.
 
 _ON_SCREEN = ("value", "options", "images")
@@ -22,14 +22,22 @@ def returned(output: Any) -> tuple[str, ...]:
         if not masking.is_suspect(msgspec.json.encode(output)):
             return ()
     with suppress(RecursionError):
-        return tuple(each for each in masking.secrets_in(output) if len(each) >= MIN_CHARS)
+        named = masking.secrets_in(output)
+        ignored = doubtful(named, output)
+        return tuple(each for each in named if each not in ignored)
     return ()
+
+
+def doubtful(named: tuple[str, ...], value: Any) -> set[str]:
+    """Those of the value's named secrets that are not to be looked for in outputs."""
+    short = {each for each in named if len(each) < MIN_CHARS}
+    return short and short.difference(credentials.found_in(value))
 
 
 def written_in(values: Any, source: str) -> tuple[bool, tuple[str, ...]]:
     """Whether a spec's values or comments hold a secret, and those to look for elsewhere. A template only names one."""
     found = credentials.found_in([values, {"comments": re.findall(r"#.*", source)}])
-    return bool(found), tuple(each for each in found if len(each) >= MIN_CHARS)[:MAX_FOLLOWED]
+    return bool(found), found[:MAX_FOLLOWED]
 
 
 def without_screen(output: Any) -> Any:
@@ -40,7 +48,7 @@ def without_screen(output: Any) -> Any:
 
 
 def hidden(output: Any, known: tuple[str, ...]) -> Any:
-    secrets = longest_first(*returned(output)[:MAX_FOLLOWED], *(each for each in known if len(each) >= MIN_CHARS))
+    secrets = longest_first(*returned(output)[:MAX_FOLLOWED], *known)
     try:
         return _without_named(masking.without(output, secrets)) if secrets else output
     except RecursionError:

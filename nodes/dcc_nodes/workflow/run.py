@@ -61,6 +61,7 @@ class Run:
         self.secrets = self._given_secrets = hiding.longest_first(*masking.secrets_in(record.inputs), *spec.secrets)
         self._has_read_screen = False
         record.spec_holds_secret = spec.holds_secret
+        self._doubtful = hiding.doubtful(masking.secrets_in(record.inputs), record.inputs)
         self._returned_secrets: deque[str] = deque(maxlen=hiding.MAX_FOLLOWED)
         self._erased: list[str] = []  # The steps whose outputs lost a secret when the run last ended.
         self.gates: dict[str, Gate] = {}
@@ -168,12 +169,16 @@ class Run:
         return value
 
     @property
+    def secrets_in_outputs(self) -> tuple[str, ...]:
+        return tuple(each for each in self.secrets if each not in self._doubtful)
+
+    @property
     def _has_secrets(self) -> bool:
         return bool(self.secrets) or self.spec.holds_secret or self._has_read_screen
 
     def _save_ended(self, record: RunRecord) -> Awaitable[int]:
         self.gateway.dispatcher.save_outcomes()  # Or the last step's result would be written after the erasing.
-        return self.journal.save(record, self.secrets if self._has_secrets else None)
+        return self.journal.save(record, self.secrets_in_outputs if self._has_secrets else None)
 
     def _changed(self) -> None:
         self._change.set()

@@ -147,7 +147,9 @@ class Runs:
         if include_outputs:  # A step inside a loop has no entry under its bare id.
             entries = {name: run.entry(name) if run else self.journal.entry(record.id, name) for name in record.steps}
             done = {name: entry for name, entry in entries.items() if entry and entry.done}
-            status["outputs"] = {name: entry.shown(run.secrets if run else ()) for name, entry in done.items()}
+            status["outputs"] = {
+                name: entry.shown(run.secrets_in_outputs if run else ()) for name, entry in done.items()
+            }
             status["file_refs"] = {name: each.file_refs for name, each in entries.items() if each and each.file_refs}
         return status
 

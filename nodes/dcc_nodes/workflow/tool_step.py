@@ -38,7 +38,9 @@ class ToolStep:
         self._arguments = run.filled(step.args, root)
         self._caller = caller = run.record.caller()
         caller.stated_target = step.tool  # A repeat is the same call, even if its host has gone since.
-        caller.on_progress = lambda progress: run.show(step, "running", progress=hidden(progress, run.secrets))
+        caller.on_progress = lambda progress: run.show(
+            step, "running", progress=hidden(progress, run.secrets_in_outputs)
+        )
         caller.secrets = run.secrets
         self._asking: asyncio.Task[Json] | None = None
 
@@ -83,7 +85,7 @@ class ToolStep:
             shared.is_screen, keep_secs = entry.is_screen, policy.idempotency_ttl_secs
             if scope == GLOBAL_KEYS:
                 await run.note(self._place, entry)  # The next daemon could not get its secrets from the key.
-                await patiently(lambda: run.journal.share(name, shared, run.secrets, keep_secs))
+                await patiently(lambda: run.journal.share(name, shared, run.secrets_in_outputs, keep_secs))
             else:
                 await patiently(lambda: run.journal.note(scope, name, shared, keep_secs))
 
