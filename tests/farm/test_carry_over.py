@@ -36,6 +36,10 @@ LASTING = {
     "logger": "import logging as l; (own := l.getLogger('a')).addHandler(l.StreamHandler()); n = len(own.handlers)",
     "setting": "import tempfile; n = 1 + (tempfile.gettempdir() == str(file.parent))\n"
     "tempfile.tempdir = str(file.parent)",
+    "native": "from pxr import Usd, UsdUtils; (cache := UsdUtils.StageCache.Get()).Insert(Usd.Stage.CreateInMemory())\n"
+    "n = cache.Size()",
+    "printing": "import numpy; n = 1 + ('.1]' in str(numpy.array([0.12]))); numpy.set_printoptions(precision=1)",
+    "mask": "n = 1 + (os.umask(0o17) == 0o17)",
     "thread": "import threading as t; t.Thread(target=time.sleep, args=[600], name='mine', daemon=True).start()\n"
     "n = sum(each.name == 'mine' for each in t.enumerate())",
 }

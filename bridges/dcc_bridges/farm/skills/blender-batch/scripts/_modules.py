@@ -123,6 +123,9 @@ class Modules:
         for name in self._forgettable(list(sys.modules)):
             del sys.modules[name]
         changed = [name for name, snapshot in self._snapshots.items() if snapshot.has_changed()]
+        # A package that a tool brought is still here only for its native code, whose state cannot be compared.
+        brought = {name.partition(".")[0] for name in self._snapshots} - self._packages
+        changed += (name for name in brought if not _is_bundled(name))
         return changed + list(_watched(sys.modules.keys() - self._snapshots.keys()))
 
     def _forgettable(self, names: list[str]) -> list[str]:

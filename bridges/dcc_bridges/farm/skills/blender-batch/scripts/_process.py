@@ -91,10 +91,14 @@ def _marks() -> dict[str, Any]:
     lasting = [each for kind in handlers if isinstance(kind, list) for each in kind if not _is_ours(each)]
     preferences = bpy.context.preferences
     context = decimal.getcontext()
+    umask = os.umask(0o077)  # There is no other way to read it.
+    os.umask(umask)
     return {
         "handlers": lasting,
         "environment": (dict(os.environ), os.getcwd(), tempfile.gettempdir(), list(sys.argv), sys.getrecursionlimit()),
         "numbers": (locale.setlocale(locale.LC_ALL), context.prec, context.rounding),
+        "new files' permissions": umask,
+        "NumPy's settings": _numpy_settings(),
         "logging": _own_log_handlers(),
         "threads": {each for each in threading.enumerate() if not each.name.startswith("dcc-mcp")},
         "add-ons": preferences.addons.keys(),
@@ -102,6 +106,14 @@ def _marks() -> dict[str, Any]:
         "classes": dir(bpy.types),
         "properties": {kind: (kind.bl_rna.properties.keys(), set(vars(kind))) for kind in _OWNERS},
     }
+
+
+def _numpy_settings() -> object:
+    try:
+        import numpy
+    except ImportError:  # A distribution's Blender may lack it.
+        return None
+    return numpy.geterr(), numpy.get_printoptions()
 
 
 def _own_log_handlers() -> list[Any]:
