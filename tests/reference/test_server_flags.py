@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import subprocess
 import threading
 import urllib.request
 
@@ -106,3 +107,9 @@ def test_a_recorded_pidfile_whose_folder_has_gone_keeps_nobody_out(stack):
     folder.rmdir()
     health = stack.cli("health")
     assert health.returncode == 0, health.stdout
+
+
+@pytest.mark.parametrize("command", ["serve", "gateway"])
+def test_the_opposite_of_no_admin_is_admin(command):
+    shown = subprocess.run([SERVER, command, "--help"], capture_output=True, text=True, check=True).stdout
+    assert re.search(r"--no-admin +--admin ", shown) and "--no-no-" not in shown

@@ -52,13 +52,19 @@ def _option(field: dataclasses.Field[Any]) -> inspect.Parameter:
     facts = field.metadata
     default = f" Default: {field.default}." if field.default else ""
     panel = "Logs" if field in _LOG_FIELDS else "Daemon"
+    name = f"--{field.name.replace('_', '-')}"
     option = typer.Option(
+        f"{name}/{_opposite(name)}" if isinstance(field.default, bool) else name,
         help=f"{facts['help']}{default} ({facts['variable']})",
         show_default=False,
         rich_help_panel="Policy, which holds until it is changed here" if facts["guards"] else panel,
     )
     annotation = Annotated[type(field.default) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _opposite(switch: str) -> str:
+    return f"--{switch[5:]}" if switch.startswith("--no-") else f"--no-{switch[2:]}"
 
 
 def spell_out_booleans(arguments: list[str]) -> list[str]:
@@ -71,7 +77,7 @@ def spell_out_booleans(arguments: list[str]) -> list[str]:
         if name not in switches or not has_value:
             return argument
         try:
-            return name if to_boolean(value) else f"--no-{name[2:]}"
+            return name if to_boolean(value) else _opposite(name)
         except ValueError as error:
             raise SystemExit(f"{argument}: {error}.") from None
 

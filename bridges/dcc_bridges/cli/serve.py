@@ -42,7 +42,7 @@ def serve(
         int | None,
         typer.Option(min=0, max=65535, help=f"{_IF_STARTED} 0 stays off it, and serves through a private one."),
     ] = None,
-    no_admin: Annotated[bool | None, typer.Option(help=_IF_STARTED)] = None,
+    no_admin: Annotated[bool | None, typer.Option("--no-admin/--admin", help=_IF_STARTED)] = None,
     admin_path: Annotated[str | None, typer.Option(help=_IF_STARTED)] = None,
     no_auto_gateway: Annotated[
         bool, typer.Option("--no-auto-gateway", "--no-ensure-gateway", help="Wait for a daemon; never start one.")
