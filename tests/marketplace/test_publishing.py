@@ -60,3 +60,10 @@ def test_publish_keeps_the_rest_of_a_catalog_and_changes_nothing_on_an_error(mar
     content = yaml.safe_load(file.read_text())
     assert (content["owner"], content["entries"][0]["version"]) == ("us", "1.10")
     assert content["entries"][1]["package"] == {"format": "skill-bundle", "skills": ["a", "b"]}
+
+
+def test_a_secret_is_found_anywhere_in_a_long_text(market, tmp_path):
+    scene = "setAttr;\n" * 200_000
+    market("pack", write(tmp_path / "a", skill() | {"rig.ma": f"{scene}ghp_{'a' * 36}"}), fails="rig.ma:200001")
+    key = f"{scene}-----BEGIN PRIVATE KEY-----\n{'A' * 64}"
+    assert market("pack", write(tmp_path / "b", skill() | {"rig.ma": key}))["secrets_left_out"] == ["rig.ma"]

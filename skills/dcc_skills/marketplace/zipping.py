@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from dcc_bus import files
 from dcc_bus.errors import BusError
@@ -88,7 +88,7 @@ def build(folder: Path, work: Path) -> tuple[Json, list[Skill]]:
     with pack_archive.opened(work / "package.zip", str(folder)) as archive:
         for path, entry in archive.files.items():
             with archive.zip.open(entry) as file:
-                if found := _TOKEN.search(text := file.read(_SCANNED_BYTES)):
+                if found := _TOKEN.search(text := _scanned(file)):
                     line = text.count(b"\n", 0, found.start()) + 1
                     raise ValueError(f"{path}:{line} holds what looks like an access token")
         paths = layout.unpack(archive, work / "files", name)
@@ -99,6 +99,12 @@ def build(folder: Path, work: Path) -> tuple[Json, list[Skill]]:
         "files": len(archive.files),
     }
     return facts | {"left_out": left_out.clutter, "secrets_left_out": left_out.secrets}, skills
+
+
+def _scanned(file: IO[bytes]) -> bytes:
+    """All of a text. Deep in a binary, such as a library, what looks like a secret is seldom the publisher's."""
+    start = file.read(_SCANNED_BYTES)
+    return start if len(start) < _SCANNED_BYTES or b"\0" in start else start + file.read(pack_archive.MAX_BYTES)
 
 
 def _files(folder: os.PathLike[str], prefix: str, left_out: LeftOut) -> Iterator[tuple[str, os.PathLike[str]]]:
@@ -116,7 +122,7 @@ def _files(folder: os.PathLike[str], prefix: str, left_out: LeftOut) -> Iterator
             yield from _files(path, f"{name}/", left_out)
         else:
             with open(path, "rb") as file:
-                is_key = _PRIVATE_KEY.search(file.read(_SCANNED_BYTES))
+                is_key = _PRIVATE_KEY.search(_scanned(file))
             if is_key:
                 left_out.secrets.append(name)
             else:
