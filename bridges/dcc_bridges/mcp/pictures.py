@@ -41,19 +41,19 @@ class Picture:
         return cls(entry["data"], {key: value for key, value in entry.items() if key != "data"})
 
 
-async def fit(pictures: list[Picture], taken: int) -> list[Json]:
+async def fit(pictures: list[Picture], taken: int, is_private: bool = False) -> list[Json]:
     """Return the blocks of the pictures that can be shown. Each one's note says what became of it."""
-    shown = await asyncio.to_thread(_fit_all, pictures, taken)
+    shown = await asyncio.to_thread(_fit_all, pictures, taken, is_private)
     return [block for block in shown if block is not None]
 
 
-async def fit_blocks(result: Json) -> Json:
+async def fit_blocks(result: Json, is_private: bool = False) -> Json:
     """Fit the image blocks of a result that a tool made itself."""
     content = result["content"]
     pictures = {index: Picture(block["data"], {}) for index, block in enumerate(content) if block["type"] == "image"}
     if pictures:
         taken = len(to_json([block for block in content if block["type"] != "image"]))
-        shown = await asyncio.to_thread(_fit_all, list(pictures.values()), taken)
+        shown = await asyncio.to_thread(_fit_all, list(pictures.values()), taken, is_private)
         for (index, picture), block in zip(pictures.items(), shown, strict=True):
             if "original" in picture.note:
                 content.append({"type": "text", "text": to_json(picture.note).decode()})
@@ -61,7 +61,7 @@ async def fit_blocks(result: Json) -> Json:
     return result
 
 
-def _fit_all(pictures: list[Picture], taken: int) -> list[Json | None]:
+def _fit_all(pictures: list[Picture], taken: int, is_private: bool) -> list[Json | None]:
     from PIL import Image, UnidentifiedImageError  # Most daemons never see a picture.
 
     room = (MAX_RESULT_BYTES - SPARE_BYTES - taken - NOTE_BYTES * len(pictures)) * 3 // 4  # Before base64.
@@ -73,7 +73,7 @@ def _fit_all(pictures: list[Picture], taken: int) -> list[Json | None]:
     for done, index in enumerate(order):
         picture = pictures[index]
         try:
-            data, mime_type = _fit_one(picture, max(room // (len(order) - done), MIN_PICTURE_BYTES))
+            data, mime_type = _fit_one(picture, max(room // (len(order) - done), MIN_PICTURE_BYTES), is_private)
         except UnidentifiedImageError:
             picture.note["not_shown"] = f"The picture is in none of these formats: {', '.join(_READABLE)}."
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -84,7 +84,7 @@ def _fit_all(pictures: list[Picture], taken: int) -> list[Json | None]:
     return shown
 
 
-def _fit_one(picture: Picture, room: int) -> tuple[bytes, str]:
+def _fit_one(picture: Picture, room: int, is_private: bool) -> tuple[bytes, str]:
     from PIL import Image
 
     data = original = picture.data if isinstance(picture.data, bytes) else base64.b64decode(picture.data)
@@ -110,6 +110,8 @@ def _fit_one(picture: Picture, room: int) -> tuple[bytes, str]:
             side = int(max(image.size) * 0.95 * (room / len(data)) ** 0.5)
             image.thumbnail((side, side))
     picture.note["shown_at"] = image.size
+    if is_private:  # It may show a secret, so its original stays off the disk.
+        return data, _SHOWN_AS[kind]
     with suppress(BusError):  # The preview is still worth showing when the disk is full.
         ref = artefacts.put_bytes(original, Image.MIME.get(source, "application/octet-stream"))
         picture.note["original"] = {"uri": ref.uri, "size_bytes": ref.size_bytes, "path": str(ref.path)}
