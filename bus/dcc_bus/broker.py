@@ -14,6 +14,7 @@ from dcc_bus.wire import GATEWAY, Message
 LOCAL = b""  # The link of the gateway, which shares the broker's process. ZeroMQ never gives out an empty id.
 MAX_TOPICS = 256
 FROM_ENROLLED = frozenset((wire.HELLO, wire.HEARTBEAT, wire.REPLY, wire.PROGRESS, wire.ARTEFACT, wire.GOODBYE))
+_TO_GATEWAY = frozenset((wire.CALL, wire.REPLY, wire.ACK, wire.PROGRESS, wire.CANCEL, wire.ARTEFACT))
 
 Delivery = Tuple[bytes, Message]
 
@@ -48,14 +49,16 @@ class Broker:
             if kind == wire.HELLO:
                 return self._admit(link, message)
             return [] if kind == wire.GOODBYE else self.refuse(link, BusError("link-lost", "Say hello first."))
-        delivered = Message(kind, sender, message_id, body)
+        delivered = wire.as_message((kind, sender, message_id, body))
         if kind == wire.PUBLISH:
             return self._fan_out(message_id, delivered)
         if link == LOCAL:
             target = self._links.get(peer)
             if target is None:
                 return []
-            return [(target, delivered), *(self.drop(target) if kind == wire.GOODBYE else ())]
+            return [(target, delivered), *self.drop(target)] if kind == wire.GOODBYE else [(target, delivered)]
+        if kind in _TO_GATEWAY and peer == GATEWAY:
+            return [(LOCAL, delivered)]
         if kind == wire.HEARTBEAT:
             return [(LOCAL, delivered), *self._fan_out(kind, Message(wire.PUBLISH, sender, kind, body))]
         if kind == wire.SUBSCRIBE:
@@ -64,9 +67,7 @@ class Broker:
             return self.drop(link, body)
         if kind == wire.HELLO:
             return self.refuse(link, BusError("bad-request", "A socket says hello once. Open a new one."))
-        if peer != GATEWAY:
-            return self.refuse(link, BusError("policy-denied", f"Send {kind} to {GATEWAY!r}, not to {peer!r}."))
-        return [(LOCAL, delivered)]
+        return self.refuse(link, BusError("policy-denied", f"Send {kind} to {GATEWAY!r}, not to {peer!r}."))
 
     def drop(self, link: bytes, farewell: bytes = wire.EMPTY) -> list[Delivery]:
         """Forget a link. The gateway hears one goodbye for each hello, however the link ended."""

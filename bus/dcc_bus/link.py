@@ -102,7 +102,7 @@ class Link:
                 else:
                     messages.append(message)
                 ready = zmq.zmq_poll(self._watched, 0)
-            if not ready:
+            if not ready or not self._monitor.get(EVENTS) & POLLIN:
                 return messages
             if self._far and not self._greeted:
                 self._dial_failed(parse_monitor_message(sockets.read_frames(self._monitor))["event"])
@@ -237,7 +237,9 @@ class Link:
         if keys:
             socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = (keys[name] for name in _KEYS)
         self._monitor = sockets.watch_disconnects(socket, _DIAL_FAILURES if self._far else 0)
-        self._watched = [(socket, POLLIN), (self._monitor, POLLIN)]
+        # Each look at a ZeroMQ socket is several system calls. An empty read arms the monitor's plain descriptor.
+        self._monitor.get(EVENTS)
+        self._watched = [(socket, POLLIN), (self._monitor.fd, POLLIN)]
         socket.connect(address)
 
     def _disconnect(self, linger_ms: int = 0) -> None:

@@ -52,16 +52,15 @@ class Router:
         """Return False if the link is gone."""
         if self.socket.closed:
             return True
-        sent = True
+        if not self._drain_due:  # A send can swallow the signal of new input.
+            self._drain_due = True
+            self._loop.call_soon(self._drain)
         try:
             sockets.send_frame(self.socket, link, SEND_MORE)
             sockets.send_message(self.socket, message, self.is_far)
         except zmq.ZMQError:
-            sent = False
-        if not self._drain_due and zmq.zmq_poll(self._readable, 0):  # A send can swallow the signal of new input.
-            self._drain_due = True
-            self._loop.call_soon(self._drain)
-        return sent
+            return False
+        return True
 
     def close(self) -> None:
         self._loop.remove_reader(self.socket.fd)

@@ -106,9 +106,12 @@ class BrokerServer:
 
     def send(self, message: Message) -> None:
         """Route a message from the gateway. If its link is gone, the gateway hears a goodbye afterwards."""
-        self._queue(self._broker.route(LOCAL, message))
-        if self._for_gateway:  # It is in the middle of this send, and is not re-entrant.
-            self._loop.call_soon(self._deliver, [])
+        for link, delivered in self._broker.route(LOCAL, message):
+            if link == LOCAL:  # It is in the middle of this send, and is not re-entrant.
+                self._for_gateway.append(delivered)
+                self._loop.call_soon(self._deliver, [])
+            else:
+                self._write(link, delivered)
 
     def close(self) -> None:
         self._loop.remove_reader(self._authenticator.fd)
@@ -135,15 +138,12 @@ class BrokerServer:
         if not self._broker.knows(link):
             self._couriers.pop(link, None)
 
-    def _queue(self, deliveries: list[Delivery]) -> None:
+    def _deliver(self, deliveries: list[Delivery]) -> None:
         for link, message in deliveries:
             if link == LOCAL:
                 self._for_gateway.append(message)
             else:
                 self._write(link, message)
-
-    def _deliver(self, deliveries: list[Delivery]) -> None:
-        self._queue(deliveries)
         while self._for_gateway:
             try:
                 self._to_gateway(self._for_gateway.popleft())

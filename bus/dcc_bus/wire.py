@@ -5,6 +5,7 @@ docs/protocol.md specifies both.
 
 from __future__ import annotations
 
+import functools
 import gc
 import threading
 from typing import Any, Callable, NamedTuple, Sequence
@@ -47,6 +48,10 @@ class Message(NamedTuple):
     body: bytes
 
 
+# Takes a tuple. A named tuple's own constructor is Python code, and each call would run it seven times.
+as_message: Callable[[tuple[str, str, str, bytes]], Message] = functools.partial(tuple.__new__, Message)
+
+
 class _Packers(threading.local):
     """Making a packer costs as much as using it, and one cannot be shared between threads."""
 
@@ -83,32 +88,42 @@ def unpack(body: bytes) -> dict[str, Any]:
 
 
 def header(message: Message) -> bytes:
-    frame: bytes = _packers.header((VERSION, *message[:3]))
+    kind, peer, message_id, _ = message
+    frame: bytes = _packers.header((VERSION, kind, peer, message_id))
     return frame
 
 
 def parse(frames: Sequence[bytes]) -> Message:
-    if len(frames) != 2:
-        if len(frames) < 2:
-            raise BusError("bad-request", "A message has at least 2 frames: a header, and a body.")
-        if sum(map(len, frames[1:])) > MAX_BODY_BYTES:
-            raise BusError("too-large", f"A body has at most {MAX_BODY_BYTES >> 20} MiB.")
-        frames = frames[0], b"".join(frames[1:])
-    if len(frames[0]) > MAX_HEADER_BYTES:
+    head, body = frames if len(frames) == 2 else _joined(frames)
+    if len(head) > MAX_HEADER_BYTES:
         raise BusError("bad-request", f"A header has at most {MAX_HEADER_BYTES} bytes.")
+    fields = None
     try:
-        fields = msgpack.unpackb(frames[0])
+        fields = msgpack.unpackb(head)
+        version, kind, peer, message_id = fields
+        if version == VERSION and type(version) is int and kind in KINDS and type(peer) is type(message_id) is str:
+            return as_message((kind, peer, message_id, body))
     except (ValueError, TypeError):
-        fields = None
+        pass
+    raise _fault_of(fields)
+
+
+def _joined(frames: Sequence[bytes]) -> Sequence[bytes]:
+    if len(frames) < 2:
+        raise BusError("bad-request", "A message has at least 2 frames: a header, and a body.")
+    if sum(map(len, frames[1:])) > MAX_BODY_BYTES:
+        raise BusError("too-large", f"A body has at most {MAX_BODY_BYTES >> 20} MiB.")
+    return frames[0], b"".join(frames[1:])
+
+
+def _fault_of(fields: Any) -> BusError:
     if type(fields) is not list or not fields or type(fields[0]) is not int:
-        raise BusError("bad-request", "The header must be the msgpack array [version, kind, peer, id].")
+        return BusError("bad-request", "The header must be the msgpack array [version, kind, peer, id].")
     if fields[0] != VERSION:
-        raise BusError("version-mismatch", "The other end speaks another bus protocol.", version=fields[0])
-    if len(fields) != 4 or not (type(fields[1]) is type(fields[2]) is type(fields[3]) is str):
-        raise BusError("bad-request", "The header's kind, peer and id must be three strings.")
-    if fields[1] not in KINDS:
-        raise BusError("bad-request", f"Unknown message kind {fields[1]!r}; the kinds are {', '.join(sorted(KINDS))}.")
-    return Message(fields[1], fields[2], fields[3], frames[1])
+        return BusError("version-mismatch", "The other end speaks another bus protocol.", version=fields[0])
+    if [type(field) for field in fields[1:]] != [str, str, str]:
+        return BusError("bad-request", "The header's kind, peer and id must be three strings.")
+    return BusError("bad-request", f"Unknown message kind {fields[1]!r}; the kinds are {', '.join(sorted(KINDS))}.")
 
 
 def version_mismatch(node_version: int, daemon_version: int) -> BusError:

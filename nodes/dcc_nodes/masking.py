@@ -6,7 +6,6 @@ import base64
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -136,12 +135,14 @@ def storable(arguments: Any, packed_bytes: int) -> tuple[str, bool]:
     """Return JSON text for the state file, and whether it is all of the arguments, unchanged."""
     holds_secret = False
     if packed_bytes <= MAX_SEARCHED_BYTES:
-        with suppress(TypeError, RecursionError):
+        try:
             whole = msgspec.json.encode(arguments)
-            holds_secret = _holds_secret(whole, arguments)
-            if max(len(whole), packed_bytes) <= MAX_STORED_ARGUMENT_CHARS and not holds_secret:
+            holds_secret = is_suspect(whole) and _holds_secret(arguments)
+            if len(whole) <= MAX_STORED_ARGUMENT_CHARS >= packed_bytes and not holds_secret:
                 # JSON has no bytes, infinity or integer keys.
                 return whole.decode(), msgspec.json.decode(whole) == arguments
+        except (TypeError, RecursionError):
+            pass
     text = excerpt(arguments)
     # The mask also says that a result or message may repeat a secret, so it must outlast the cut.
     return _cut(MASK, text) if holds_secret and MASK not in text else text, False
@@ -190,8 +191,8 @@ def is_suspect(as_json: bytes) -> bool:
     return any(_SUSPECT.search(text, start, start + _PIECE_CHARS + 20) for start in range(0, len(text), _PIECE_CHARS))
 
 
-def _holds_secret(as_json: bytes, arguments: Any) -> bool:
-    pending = [arguments] if is_suspect(as_json) else []
+def _holds_secret(arguments: Any) -> bool:
+    pending = [arguments]
     for value in pending:
         if isinstance(value, dict | list | tuple):
             for _, item, is_secret in entries_of(value):

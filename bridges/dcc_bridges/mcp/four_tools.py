@@ -128,7 +128,9 @@ class FourTools:
         if name != "call":
             return (await results.fitted(await self._lookups[name](arguments, request), toon))[0]
         response = await self.run(arguments, request)
-        return await tasks.as_task(self._gateway, response, request) or await results.of_call(response, request, toon)
+        if tasks.is_wanted(response, request):
+            return await tasks.as_task(self._gateway, response, request)
+        return await results.of_call(response, request, toon)
 
     def run(self, arguments: Json, request: Request) -> Awaitable[Json]:
         """Return the gateway's response to the arguments of `call`."""
@@ -138,10 +140,11 @@ class FourTools:
                 options.pop("request_id", None)  # Its other name, which the gateway would prefer.
             arguments["meta"] = options | own if isinstance(own, dict) else own
         if not arguments.get("calls"):
-            for key in ("calls", "stop_on_error", "atomic"):
-                if arguments.pop(key, None) in (True, "true") and key == "atomic":  # Only a batch can be rolled back.
-                    meta = arguments.pop("meta", None)
-                    return self._ask("call_batch", {"calls": [arguments], "atomic": True, "meta": meta}, request)
+            arguments.pop("calls", None)
+            arguments.pop("stop_on_error", None)
+            if "atomic" in arguments and arguments.pop("atomic") in (True, "true"):  # Only a batch can be rolled back.
+                meta = arguments.pop("meta", None)
+                return self._ask("call_batch", {"calls": [arguments], "atomic": True, "meta": meta}, request)
             return self._ask("call", arguments, request)
         if "tool_slug" in arguments or arguments.pop("arguments", None):
             raise BusError("bad-request", "Give tool_slug and arguments, or `calls`, but not both.")

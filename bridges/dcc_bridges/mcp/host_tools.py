@@ -122,7 +122,9 @@ class HostTools:
             return await self._four_tools.call(name, arguments, request)
         toon = results.wants_toon({}, request)  # The arguments are all the tool's own.
         response = await self._four_tools.run({"tool_slug": slug, "arguments": arguments}, request)
-        return await tasks.as_task(self._gateway, response, request) or await results.of_tool(response, request, toon)
+        if tasks.is_wanted(response, request):
+            return await tasks.as_task(self._gateway, response, request)
+        return await results.of_tool(response, request, toon)
 
     async def _host_for(self, slug: object, request: Request) -> Instance | None:
         """None leaves it to the gateway, which still has the jobs and results of a host that has gone."""

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
+from multidict import istr
 
 from dcc_bridges.mcp import protocol, sessions
 from dcc_bridges.mcp.outbox import Outbox
@@ -17,8 +18,6 @@ from dcc_bridges.mcp.protocol import (
     INVALID_REQUEST,
     LEGACY,
     MODERN,
-    SESSION_HEADER,
-    VERSION_HEADER,
     VERSION_KEY,
     Json,
     Message,
@@ -33,6 +32,9 @@ from dcc_bridges.web.edge import Edge, Route, caller_of, json_response
 from dcc_bus.errors import BusError
 from dcc_nodes.gateway.gateway import Gateway
 
+VERSION_HEADER, SESSION_HEADER, RELAY_HEADER = map(
+    istr, (protocol.VERSION_HEADER, protocol.SESSION_HEADER, protocol.RELAY_HEADER)
+)
 MAX_BATCH_MESSAGES = 100
 MAX_ENDED_SESSIONS = 256
 MAX_LINK_CHARS = 43  # Enough for the random part of a session's id.
@@ -78,7 +80,7 @@ class Mcp:
         except RpcError as error:
             return _refusal(http, error)
         # The relay announces these itself.
-        missed = () if protocol.RELAY_HEADER in http.headers else self._server.wishes.missed(request.session)
+        missed = () if RELAY_HEADER in http.headers else self._server.wishes.missed(request.session)
         outbox = Outbox(http, request)
         outbox.open()
         try:
@@ -89,7 +91,7 @@ class Mcp:
 
     async def _delete(self, http: HttpRequest) -> web.StreamResponse:
         session = _session_key(http)
-        if relay := http.headers.get(protocol.RELAY_HEADER):
+        if relay := http.headers.get(RELAY_HEADER):
             self._server.elicitation.on_client_gone(relay)
             return web.Response(status=204)
         if session is None or http.headers.get(VERSION_HEADER) == MODERN:
@@ -151,34 +153,34 @@ class Mcp:
         session = sessions.NO_SESSION if session_id is None else sessions.read_id(session_id)
         if session is None or (self._ended and _session_key(http) in self._ended):
             raise _SessionEnded(INVALID_REQUEST, "This session has ended. Send `initialize` again.")
-        return session if stated in (None, session.version) else session._replace(version=str(stated))
+        return session if stated is None or stated == session.version else session._replace(version=str(stated))
 
     def _request(self, http: HttpRequest, message: Message, client: Session) -> Request:
         request_id, method, params, meta = message
         assert request_id is not None
         caller, place, headers = caller_of(http, "mcp"), http.match_info, http.headers
+        session = log_level = None
         if client.version == MODERN:
-            session, log_level = None, meta.get(protocol.LOG_LEVEL_KEY)
-        else:
+            log_level = meta.get(protocol.LOG_LEVEL_KEY)
+        elif SESSION_HEADER in headers:
             session = _session_key(http)
             log_level = (wishes := self._server.wishes.get(session)) and wishes.log_level
-        link = headers.get(protocol.RELAY_HEADER) or session
+        link = headers.get(RELAY_HEADER) or session
         caller.client = link or caller.client
         if caller.agent_id is None:
             caller.agent_id, caller.link = client.name, link[:MAX_LINK_CHARS] if link else caller.link or ""
         caller.request_id = None  # An MCP client's headers are set once, for all of its calls.
-        caller.instance_id = place.get("instance_id")
         caller.interrupts = True
         if meta and isinstance(meta.get("traceparent"), str):
             caller.traceparent = meta["traceparent"]
-        if "dcc" in place:
-            caller.dcc = place["dcc"].lower()
+        if place:
+            caller.instance_id, caller.dcc = place.get("instance_id"), place.get("dcc", "").lower() or None
         return Request(request_id, method, params, meta, client.version, caller, session, client.can_ask, log_level)
 
     def _answer(self, http: HttpRequest, request: Request) -> Awaitable[Json | None]:
         if request.version == MODERN:
             return self._server.answer(request)
-        if protocol.RELAY_HEADER not in http.headers:
+        if RELAY_HEADER not in http.headers:
             http.connection.abandons = None  # In this era a client that leaves has not cancelled.
         if request.session is None:
             return self._server.answer(request)

@@ -35,6 +35,7 @@ HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 
+_ID_TYPES = (int, str)
 _NAMED_BY = {
     **dict.fromkeys(("tools/call", "prompts/get"), "name"),
     "resources/read": "uri",
@@ -67,19 +68,19 @@ class Message(NamedTuple):
 
 def id_of(message: Any, key: str = "id") -> RequestId | None:
     value = message.get(key) if isinstance(message, dict) else None
-    return value if type(value) in (str, int) else None
+    return value if type(value) in _ID_TYPES else None
 
 
 def read(message: Any) -> Message | None:
     """Return a request or notification, or None for a client's response."""
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         raise RpcError(INVALID_REQUEST, 'A message is a JSON object with "jsonrpc": "2.0".')
-    method, request_id = message.get("method"), id_of(message)
-    if "method" not in message and ("result" in message or "error" in message):
-        return None
+    method, request_id = message.get("method"), message.get("id")
     if not isinstance(method, str):
+        if "method" not in message and ("result" in message or "error" in message):
+            return None
         raise RpcError(INVALID_REQUEST, "`method` must be a string.")
-    if request_id is None and "id" in message:
+    if type(request_id) not in _ID_TYPES and "id" in message:
         raise RpcError(INVALID_REQUEST, "`id` must be a string or an integer.")
     params = message.get("params")
     if params is None:

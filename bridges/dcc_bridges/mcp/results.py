@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Container
+from collections.abc import Awaitable, Container
 from typing import Any
+
+from msgspec import Struct
 
 from dcc_bridges.encoding import to_json, to_toon
 from dcc_bridges.mcp import blocks, pictures
@@ -160,18 +162,20 @@ def _own_result(response: Json, request: Request) -> Json | None:
     return result
 
 
-class _Trimmer:
+class _Trimmer(Struct):
     """Copies what an agent needs from a response, and sets its pictures aside."""
 
-    __slots__ = ("is_error", "pictures")
+    is_error: bool = False
+    set_aside: list[pictures.Picture] = []
 
-    def __init__(self) -> None:
-        self.is_error = False
-        self.pictures: list[pictures.Picture] = []
+    def result(self, payload: Any, toon: bool, request: Request) -> Awaitable[tuple[Json, Any]]:
+        if self.set_aside:
+            return self._illustrated(payload, toon, request)
+        return fitted(payload, toon, self.is_error, request)
 
-    async def result(self, payload: Any, toon: bool, request: Request) -> tuple[Json, Any]:
+    async def _illustrated(self, payload: Any, toon: bool, request: Request) -> tuple[Json, Any]:
         # First, because each picture's note in the payload then gives its size.
-        shown = await pictures.fit(self.pictures, 2 * MAX_TEXT_BYTES) if self.pictures else ()
+        shown = await pictures.fit(self.set_aside, 2 * MAX_TEXT_BYTES)
         result, payload = await fitted(payload, toon, self.is_error, request)
         result["content"] += shown
         return result, payload
@@ -233,13 +237,15 @@ class _Trimmer:
         is_envelope = isinstance(output.get("success"), bool)
         if is_envelope:
             self.is_error |= not output["success"]
-            output = {key: value for key, value in output.items() if key not in _ENVELOPE or value not in _EMPTY}
+            if not all(output.values()):
+                output = {key: value for key, value in output.items() if key not in _ENVELOPE or value not in _EMPTY}
         context = output.get("context")
         if isinstance(context, dict):
             if is_envelope and "traceback" in context and isinstance(output.get("_meta"), dict):
+                output = dict(output)
                 rest = filled(output.pop("_meta"), without=("dcc.error",))
                 output |= {"_meta": rest} if rest else {}
-            if isinstance(context.get("images"), list):
+            if "images" in context and isinstance(context["images"], list):
                 output = output | {"context": context | {"images": [self._picture(each) for each in context["images"]]}}
         elif blocks.is_result(output):  # Inside a batch or a job.
             self.is_error |= output.get("isError") is True
@@ -251,5 +257,5 @@ class _Trimmer:
         picture = pictures.Picture.of(entry)
         if picture is None:
             return entry
-        self.pictures.append(picture)
+        self.set_aside.append(picture)
         return picture.note

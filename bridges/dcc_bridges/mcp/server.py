@@ -75,7 +75,7 @@ class Server:
 
     async def answer(self, request: Request) -> Json:
         """Return the JSON-RPC response. Cancelling this cancels the request."""
-        modern = request.modern
+        modern = request.version == protocol.MODERN
         try:
             handler = (self._modern if modern else self._legacy).get(request.method)
             if handler is None:

@@ -13,10 +13,12 @@ from dcc_nodes.gateway.gateway import Gateway
 POLL_INTERVAL_MS = 1000
 
 
-async def as_task(gateway: Gateway, response: Json, request: Request) -> Json | None:
-    """Return a task in place of a job's handle, if the client knows tasks."""
-    if "dcc.job" not in response.get("_meta", ()) or not request.declares(TASKS):
-        return None
+def is_wanted(response: Json, request: Request) -> bool:
+    """A client that knows tasks gets one in place of a job's handle."""
+    return "dcc.job" in response.get("_meta", ()) and request.declares(TASKS)
+
+
+async def as_task(gateway: Gateway, response: Json, request: Request) -> Json:
     job = await gateway.request(
         "job", {"job_id": response["output"]["job_id"], "include_result": False}, request.caller
     )

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hmac
 import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
+
+from aiohttp import hdrs
+from multidict import istr
 
 from dcc_bridges.web import voucher
 from dcc_bridges.web.connection import HttpRequest
@@ -17,9 +21,13 @@ from dcc_nodes.gateway.access.grants import Grant
 if TYPE_CHECKING:
     from dcc_nodes.gateway.access.tokens import Tokens
 
-_LOOPBACK_HOST = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.IGNORECASE)
+_is_loopback = functools.lru_cache(8)(re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?", re.I).fullmatch)
 _ANY_HOST = re.compile(r"(?:(?P<address>\d+(?:\.\d+){3}|\[[0-9a-f:.]+\])|(?P<name>[\w.-]+?)\.?)(?P<port>:\d+)?", re.A)
-_FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via")
+_FORWARDING_HEADERS = (
+    *(hdrs.FORWARDED, hdrs.X_FORWARDED_FOR, hdrs.X_FORWARDED_HOST, hdrs.X_FORWARDED_PROTO),
+    *(istr("X-Real-IP"), hdrs.VIA),
+)
+_FETCH_SITE = istr("Sec-Fetch-Site")
 
 
 class Admission:
@@ -35,7 +43,7 @@ class Admission:
         """Raise `BusError` to refuse. False means that `check_connection` must decide."""
         self.check_site(request)
         headers = request.headers
-        credentials = headers.get("Authorization")
+        credentials = headers.get(hdrs.AUTHORIZATION)
         if credentials is not None:
             scheme, _, token = credentials.partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(
@@ -50,10 +58,11 @@ class Admission:
         return request.connection.is_owners
 
     def check_site(self, request: HttpRequest) -> None:
-        host = request.headers.get("Host", "")
-        if not _LOOPBACK_HOST.fullmatch(host):  # A page can point a name of its own at 127.0.0.1.
+        headers = request.headers
+        host = headers.get(hdrs.HOST, "")
+        if not _is_loopback(host):  # A page can point a name of its own at 127.0.0.1.
             raise BusError("forbidden", f"The Host header must name the loopback address, not {host[:100]!r}.")
-        if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
+        if hdrs.ORIGIN in headers or _FETCH_SITE in headers:
             _check_page(request, f"http://{host}")
 
     def _guest(self, scheme: str, token: str) -> Grant:
@@ -103,5 +112,5 @@ def _check_page(request: HttpRequest, own_origin: str) -> None:
     origin = headers.get("Origin")
     if origin is not None and origin.lower() != own_origin.lower():
         raise BusError("forbidden", f"Pages from {origin[:100]!r} may not use this gateway.")
-    if headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and headers.get("Sec-Fetch-Dest") != "document":
+    if headers.get(_FETCH_SITE) in ("cross-site", "same-site") and headers.get("Sec-Fetch-Dest") != "document":
         raise BusError("forbidden", "Pages from other sites may not use this gateway.")

@@ -28,6 +28,7 @@ class Connection(web.RequestHandler):
     has_shown_token = False
     # What a disconnect cancels. aiohttp's own switch is for the whole server, and the two MCP eras disagree.
     abandons: asyncio.Task[Any] | None = None
+    _has_paused = False
     _open_count: ClassVar[int] = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -42,34 +43,46 @@ class Connection(web.RequestHandler):
         if self.abandons is not None:
             self.abandons.cancel()
 
+    def pause_reading(self) -> None:
+        self._has_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, *arguments: Any, **keywords: Any) -> None:
+        """aiohttp resumes after each read of a body, and that runs its parser once more."""
+        if self._has_paused:
+            self._has_paused = False
+            super().resume_reading(*arguments, **keywords)
+
 
 class HttpRequest(web.BaseRequest):
     match_info: Mapping[str, str] = MappingProxyType({})
     grant = OWNER  # Admission narrows it for a named token.
     base_url: str | None = None  # On the remote port, the gateway's address as this client knows it.
-
-    @property
-    def connection(self) -> Connection:
-        return cast(Connection, self.protocol)
+    connection = cast(Connection, web.BaseRequest.protocol)
 
 
 class SmallJson(web.StreamResponse):
     """A 200 answer, written in one piece. aiohttp's general way to send one costs a tenth of a call."""
 
+    status, keep_alive = 200, True
+
     def __init__(self, body: bytes, header_lines: bytes = b"") -> None:
-        super().__init__()
         self._json, self._header_lines = body, header_lines
 
-    @property
-    def keep_alive(self) -> bool:
-        return self._keep_alive is not False
+    def force_close(self) -> None:
+        self.keep_alive = False
 
     async def prepare(self, request: web.BaseRequest) -> None:
         lines = self._header_lines
         if not (self.keep_alive and request.keep_alive and request.version == HttpVersion11):
             self.force_close()
             lines += b"Connection: close\r\n"
-        await request.writer.write(_ANSWER % (len(self._json), _date(int(time.time())), lines, self._json))
+        connection = request.protocol
+        if connection.transport is None or connection.transport.is_closing():
+            raise ConnectionResetError
+        connection.transport.write(_ANSWER % (len(self._json), _date(int(time.time())), lines, self._json))
+        if connection.writing_paused:
+            await request.writer.drain()
 
     async def write_eof(self, data: bytes = b"") -> None:
         pass

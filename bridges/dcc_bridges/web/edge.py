@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any, cast
 
 from aiohttp import web
+from multidict import istr
 
 from dcc_bridges.encoding import from_json, to_json
 from dcc_bridges.web import rights
@@ -28,6 +29,9 @@ SMALL_BODY_BYTES = 1 << 20
 KEEP_ALIVE_SECS = 15
 MAX_RESOLVED_PATHS = 64
 
+_REQUEST_ID, _AGENT_ID, _SESSION_ID, _TRACE, _LINK = map(
+    istr, ("X-Request-Id", "x-dcc-mcp-agent-id", "x-dcc-mcp-agent-session-id", "traceparent", "x-dcc-mcp-caller")
+)
 _HEALTH_PATHS = ("/health", "/v1/healthz")
 _STATUS = {
     **dict.fromkeys(("bad-request", "invalid-params", "invalid-feedback"), 400),
@@ -80,18 +84,25 @@ def error_response(error: BusError, flat: bool = False) -> web.StreamResponse:
 
 def caller_of(request: HttpRequest, via: str) -> Caller:
     headers = request.headers
-    names = headers.get("X-Request-Id"), headers.get("x-dcc-mcp-agent-id"), headers.get("x-dcc-mcp-agent-session-id")
-    for name in filter(None, names):
-        if len(name) > limits.MAX_ID_CHARS or not name.isprintable():
-            raise BusError("bad-request", f"An id in a header is up to {limits.MAX_ID_CHARS} printable characters.")
-    request_id, agent_id, session_id = names
-    trace = headers.get("traceparent")
-    caller = Caller(via, request.protocol, "owner", request_id or None, agent_id or None, session_id or None, trace)
-    if agent_id is None and (link := headers.get("x-dcc-mcp-caller")):
+    caller = Caller(via, request.protocol)
+    if _REQUEST_ID in headers:
+        caller.request_id = _checked_id(headers[_REQUEST_ID])
+    if _SESSION_ID in headers:
+        caller.session_id = _checked_id(headers[_SESSION_ID])
+    if _AGENT_ID in headers:
+        caller.agent_id = _checked_id(headers[_AGENT_ID])
+    elif link := headers.get(_LINK):
         caller.link = ascii(link[: limits.MAX_ID_CHARS])
+    caller.traceparent = headers.get(_TRACE)
     if (grant := request.grant) is not OWNER:
         caller.grant, caller.principal, caller.base_url = grant, grant.principal, request.base_url
     return caller
+
+
+def _checked_id(name: str) -> str | None:
+    if len(name) > limits.MAX_ID_CHARS or not name.isprintable():
+        raise BusError("bad-request", f"An id in a header is up to {limits.MAX_ID_CHARS} printable characters.")
+    return name or None
 
 
 class Edge:
@@ -120,9 +131,8 @@ class Edge:
         """
         self._admin_path = admin_path
         self._public_routes = {path: handler for verb, path, handler in public if verb == "GET"}
-        routes = [*routes, *public]
         self._plain_routes = {(verb, path): handler for verb, path, handler in routes if "{" not in path}
-        for verb, path, handler in routes:
+        for verb, path, handler in (*routes, *public):
             self._router.add_route(verb, path, cast(Any, handler))
 
     def pinned_server(self, instance_id: str) -> web.Server:
@@ -158,20 +168,21 @@ class Edge:
 
     async def _handle(self, request: Any) -> web.StreamResponse:
         connection = request.protocol
-        connection.abandons = asyncio.current_task()
+        connection.abandons = asyncio.current_task(self._loop)
         self.serving += 1
         self._wakeful.on_request()
         try:
             if connection.transport is None:
                 raise ConnectionResetError
-            if request.raw_path.startswith("/webhooks/"):  # They admit by signature, and reach no other route.
-                return await self._webhooks(request)
-            if request.method == "GET" and request.path in self._public_routes:
-                connection.admission.check_site(request)
-                return await self._public_routes[request.path](request)
+            handler = self._plain_routes.get((request.method, request.raw_path))
+            if handler is None:
+                if request.raw_path.startswith("/webhooks/"):  # They admit by signature, and reach no other route.
+                    return await self._webhooks(request)
+                if request.method == "GET" and request.path in self._public_routes:
+                    connection.admission.check_site(request)
+                    return await self._public_routes[request.path](request)
             if not connection.admission.admits(request):
                 await connection.admission.check_connection(request)
-            handler = self._plain_routes.get((request.method, request.raw_path))
             if handler is None:
                 found = self._resolved.get((request.method, request.raw_path)) or await self._resolve(request)
                 request.match_info, handler = found, cast(Handler, found.handler)

@@ -210,18 +210,12 @@ class Record(Struct):
 
     def response(self, result: Json, position: int = 0) -> Json:
         """Dress what the host returned for one step as the answer to a call."""
-        step, target, output = self.steps[position], self.target, result.get("output")
-        meta: Json = {
-            "dcc": {
-                "dcc_type": target.dcc_type,
-                "instance_id": target.instance_id,
-                "instance_short": target.instance_short,
-                "display_id": target.display_id,
-            }
-        }
-        outcome, hints = ("on_failure", step.on_failure) if failed(output) else ("on_success", step.on_success)
-        if hints:
-            meta["dcc.next_tools"] = {outcome: list(hints)}
+        step, output = self.steps[position], result.get("output")
+        meta: Json = {"dcc": structs.asdict(self.target)}
+        if step.on_failure or step.on_success:
+            outcome, hints = ("on_failure", step.on_failure) if failed(output) else ("on_success", step.on_success)
+            if hints:
+                meta["dcc.next_tools"] = {outcome: list(hints)}
         response = {
             "slug": step.tool,
             "output": output,

@@ -35,6 +35,11 @@ class Policy:
     _tokens: Tokens | None = field(default=None, init=False)
     _made: WeakKeyDictionary[object, dict[object, object]] = field(default_factory=WeakKeyDictionary, init=False)
 
+    def __post_init__(self) -> None:
+        skills = self.allowed_skill_names + self.allowed_skill_families
+        tools = self.allowed_tool_slugs + self.allowed_tool_slug_prefixes
+        self._hides_any = bool(self.allowed_dcc_types or skills or tools or self.disabled_scripts)
+
     def follow(self, tokens: Tokens) -> None:
         self._tokens = tokens
 
@@ -67,7 +72,8 @@ class Policy:
         return None
 
     def hides_tool(self, host: Instance, tool: Tool) -> str | None:
-        return self.hides(host.dcc, host.short, tool, host.hello.disabled_scripts)
+        switches = host.hello.disabled_scripts
+        return self.hides(host.dcc, host.short, tool, switches) if self._hides_any or switches else None
 
     def allows_dcc(self, dcc: str) -> bool:
         return not self.allowed_dcc_types or dcc in self.allowed_dcc_types

@@ -181,7 +181,7 @@ def _add_rows(finished: Finished, rows: list[tuple[Any, ...]], kept: Kept) -> No
     trace_id, parent_span_id, _ = record.trace or (None, None, None)
     is_edit = record.lane == "edit" and record.method in ("run", "batch") and record.sent_at is not None
     shared = (
-        round((at - record.created_at) * 1e3 / count, 3),
+        round((at - record.created_at) * 1e6 / count) / 1e3,
         (finished.argument_bytes // count + 3) // 4,
         (received // count + 3) // 4,
         int(is_edit and not finished.rolled_back),

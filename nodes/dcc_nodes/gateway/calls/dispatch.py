@@ -82,7 +82,7 @@ class Dispatcher:
         self.calls: dict[str, Call] = {}  # From acceptance until the outcome is on disk.
         self.by_key: dict[str, Call] = {}
         self.epoch = epoch
-        self._ids = (f"{epoch}-{number}" for number in itertools.count(1))
+        self._numbers = itertools.count(1)
         self._send = send
         self._store = store
         self._audit = audit
@@ -94,7 +94,7 @@ class Dispatcher:
         self._to_feed: set[Instance] = set()
 
     def new_id(self) -> str:
-        return next(self._ids)
+        return f"{self.epoch}-{next(self._numbers)}"
 
     def submit(self, call: Call, timeout: float) -> None:
         host, record, queue, now = call.host, call.record, call.host.queue, time.monotonic()
@@ -173,7 +173,7 @@ class Dispatcher:
         if host.clock_offset is not None:
             body["deadline"] = call.deadline + host.clock_offset
         call.sent_at, record.sent_at = now, time.time()
-        (host.deliver or self._send)(Message(wire.CALL, host.id, record.id, _encode(body)))
+        (host.deliver or self._send)(wire.as_message((wire.CALL, host.id, record.id, _encode(body))))
 
     async def wait(self, call: Call, caller: Caller, timeout: float, timeout_is_default: bool = False) -> None:
         """Return when the call has ended, or has become a job. If the caller leaves or times out, take it back."""

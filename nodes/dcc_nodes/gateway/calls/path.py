@@ -53,7 +53,7 @@ class Calls:
         """`salt` is whatever else a repeat of the request id must share with the first call."""
         meta = request.meta or NO_META
         record = self.new_record(meta, caller, [request])
-        own_tool = GATEWAY_TOOLS.get(request.tool_slug.rpartition(".")[2])
+        own_tool = GATEWAY_TOOLS.get(record.steps[0].tool)
         if own_tool is not None:
             return await self._serve(own_tool, request, record, caller)
 
@@ -92,8 +92,11 @@ class Calls:
         registry, slug = self._registry, request.tool_slug
         host, tool = registry.exact(slug, request, caller) or await registry.tool(slug, request, caller)
         record.target = host.target
-        record.steps[position] = Step(tool.name, tool.skill, is_ui_control=tool.served_by == "ui_control")
-        plan = planning.plan(host, tool, arguments.read(request), record.origin, self._policy)
+        try:
+            plan = planning.plan(host, tool, arguments.read(request), record.origin, self._policy)
+        except BusError:
+            record.steps[position] = Step(tool.name, tool.skill, is_ui_control=tool.served_by == "ui_control")
+            raise
         record.steps[position] = plan.step
         if plan.method == "undo" and "own_call" in plan.params:  # The host knows a call only by the gateway's id.
             named = self.holder_of_id(msgspec.structs.replace(record, request_id=plan.params["own_call"]))
@@ -130,7 +133,8 @@ class Calls:
                 origin, call.caller = record.origin, caller
                 # Without an id, a link is only for undo: one terminal's commands do not wait in line for each other.
                 call.client = origin.session_id or (origin.agent_id and origin.link) or origin.agent_id or caller.client
-                self._admit(call, meta.timeout_secs or timeout)
+                self._check_room(record)
+                self._dispatcher.submit(call, meta.timeout_secs or timeout)
         except BusError as error:
             raise self._refuse(record, requests, error, caller) from None
         if earlier is not None:
@@ -223,10 +227,6 @@ class Calls:
         self._audit.note(record)
         return record.failure()
 
-    def _admit(self, call: Call, timeout: float) -> None:
-        self._check_room(call.record)
-        self._dispatcher.submit(call, timeout)
-
     def _check_room(self, record: Record) -> None:
         failure = self._store.failure
         if failure is not None and record.lane != "read":  # An edit that cannot be audited does not run.
@@ -278,7 +278,9 @@ def note_arguments(request: CallRequest, step: Step, secrets: tuple[str, ...]) -
 
 
 def timeout_for(tool: Tool) -> float:
-    return min(max(limits.CALL_TIMEOUT_SECS, 2 * (tool.timeout_hint_secs or 0)), limits.JOB_TIMEOUT_SECS)
+    if tool.timeout_hint_secs is None:
+        return limits.CALL_TIMEOUT_SECS
+    return min(max(limits.CALL_TIMEOUT_SECS, 2 * tool.timeout_hint_secs), limits.JOB_TIMEOUT_SECS)
 
 
 def _fingerprint(requests: list[CallRequest], caller: Caller, salt: Any) -> str:

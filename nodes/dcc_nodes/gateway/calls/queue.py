@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -85,7 +84,7 @@ class HostQueue:
         self.held: dict[str, Call] = {}
         self.waiting = 0
         self._bytes = 0
-        self._by_client: dict[object, deque[Call]] = {}  # The first client has the next turn.
+        self._by_client: dict[object, list[Call]] = {}  # The first client has the next turn.
 
     def __iter__(self) -> Iterator[Call]:
         return iter([*self.held.values(), *(call for calls in self._by_client.values() for call in calls)])
@@ -94,7 +93,7 @@ class HostQueue:
         return self.waiting < limits.MAX_WAITING_CALLS and self._bytes + call.size <= limits.MAX_WAITING_BYTES
 
     def add(self, call: Call, first: bool = False) -> None:
-        calls = self._by_client.setdefault(call.client, deque())
+        calls = self._by_client.setdefault(call.client, [])
         calls.insert(0 if first else len(calls), call)
         self.waiting += 1
         self._bytes += call.size
@@ -112,12 +111,14 @@ class HostQueue:
         while self.waiting:
             for held in uncounted:
                 lane = held.record.lane
-                if held.blocks_host:
-                    if lane == "edit":
-                        return due
-                    reads += 1
-                editing |= lane == "edit"
-                workers += lane == "worker"
+                if lane == "read":
+                    reads += not held.paused
+                elif lane == "worker":
+                    reads, workers = reads + held.blocks_host, workers + 1
+                elif held.paused:
+                    editing = True
+                else:
+                    return due
             call = self._next_runnable(editing, workers) if reads < limits.MAX_HELD_READS else None
             if call is None or (reads and call.record.lane != "read"):  # Passed over, it could starve behind reads.
                 break
