@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from harness import Stack, wait_for
 
@@ -115,6 +116,16 @@ def test_a_long_mcp_result_with_a_secret_is_paged_from_memory(host, code, is_job
     rest = preview["truncated"]["next_step"]["arguments"]["arguments"]
     assert SECRET in str(over_mcp(host, "artefact_read", **rest | {"offset": 20_000}))
     assert files_with(host.stack, SECRET) == []
+
+
+@pytest.mark.parametrize("password", [SECRET, ""])
+def test_the_original_of_a_scaled_picture_is_stored_unless_it_may_show_a_secret(host, tmp_path, password):
+    Image.effect_noise((2100, 900), 90).save(path := tmp_path / "screen.png")
+    images = f"[core.skill_image({str(path)!r})]"
+    code = f"import dcc_mcp_core as core; password = {password!r}; result = core.skill_success('Here', images={images})"
+    (note,) = over_mcp(host, "execute_python", code=code)["output"]["context"]["images"]
+    stored = path.read_bytes() in [each.read_bytes() for each in host.stack.home.rglob("*.bin")]
+    assert "shown_at" in note and stored == ("original" in note) == (not password)
 
 
 def test_a_jobs_progress_is_not_stored_with_a_secret(host):

@@ -62,13 +62,17 @@ async def fitted(
     """Return a result that every client accepts, and the payload in it: the one given, or a preview of that."""
     text = to_json(payload)
     if len(text) > MAX_TEXT_BYTES or (toon and len(to_toon(payload).encode()) > MAX_TEXT_BYTES):
-        caller = request and request.caller
-        is_private = caller and (caller.is_private or (caller.record and caller.record.is_private))
+        is_private = request is not None and _is_private(request)
         uri = put_private(text) if is_private or await asyncio.to_thread(credentials.shown_by, payload) else None
         payload = await asyncio.to_thread(_preview, text, uri)
     elif not toon:
         return {"content": [{"type": "text", "text": text.decode()}], "isError": is_error}, payload
     return plain(payload, toon, is_error), payload
+
+
+def _is_private(request: Request) -> bool:
+    caller = request.caller
+    return caller.is_private or (caller.record is not None and caller.record.is_private)
 
 
 def _preview(text: bytes, uri: str | None) -> Json:
@@ -97,7 +101,7 @@ async def _fit_own(result: Json, request: Request) -> Json:
         images = [block for block in result["content"] if block["type"] == "image"]
         result, _ = await fitted(whole, is_error=result["isError"], request=request)
         result["content"] += images
-    return await pictures.fit_blocks(result)
+    return await pictures.fit_blocks(result, _is_private(request))
 
 
 def refusal(error: BusError) -> Json:
@@ -175,7 +179,7 @@ class _Trimmer(Struct):
 
     async def _illustrated(self, payload: Any, toon: bool, request: Request) -> tuple[Json, Any]:
         # First, because each picture's note in the payload then gives its size.
-        shown = await pictures.fit(self.set_aside, 2 * MAX_TEXT_BYTES)
+        shown = await pictures.fit(self.set_aside, 2 * MAX_TEXT_BYTES, _is_private(request))
         result, payload = await fitted(payload, toon, self.is_error, request)
         result["content"] += shown
         return result, payload
