@@ -6,10 +6,12 @@ MAX_BATCH_CALLS = 25
 MAX_SEARCH_HITS = 100
 MAX_ID_CHARS = 200
 
-MAX_WAITING_CALLS = 256  # For each host, like the next three.
+MAX_WAITING_CALLS = 256  # For each host, like the next four.
 MAX_WAITING_BYTES = 1 << 30
 MAX_HELD_READS = 8
+MAX_HELD_QUICK_READS = 32  # Of a tool that has just run within QUICK_READ_SECS.
 MAX_HELD_WORKERS = 8
+QUICK_READ_SECS = 0.0005
 
 CALL_TIMEOUT_SECS = 300.0
 JOB_TIMEOUT_SECS = 24 * 3600.0

@@ -127,7 +127,7 @@ class _MockHost:
 def _arguments(review: Review, tool: Tool) -> Json | None:
     """The first of the tool's examples that its schema accepts, or else arguments made up from the schema."""
     if validator := review.validators.get(msgspec.json.encode(tool.input_schema)):
-        arguments._validators[tool] = validator  # The loader has compiled it, to check it.
+        arguments.validators[tool] = validator  # The loader has compiled it, to check it.
     accepted = []
     for number, example in enumerate(tool.examples, 1):
         try:

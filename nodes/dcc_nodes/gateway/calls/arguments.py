@@ -18,7 +18,7 @@ from dcc_skills.model import Tool
 MAX_REPORTED_ERRORS = 5
 DETAILED_BELOW_BYTES = 1 << 20  # Listing every fault of a huge value would take far more memory than the value.
 
-_validators: weakref.WeakKeyDictionary[Tool, Any] = weakref.WeakKeyDictionary()
+validators: weakref.WeakKeyDictionary[Tool, Any] = weakref.WeakKeyDictionary()
 
 
 def read(request: CallRequest) -> Json:
@@ -55,10 +55,10 @@ def validate(tool: Tool, arguments: Json) -> Json:
     schema = tool.input_schema
     if schema is None:
         return arguments
-    validator = _validators.get(tool)
+    validator = validators.get(tool)
     try:
         if validator is None:
-            validator = _validators[tool] = jsonschema_rs.validator_for(schema, offline=True)
+            validator = validators[tool] = jsonschema_rs.validator_for(schema, offline=True)
         if validator.is_valid(arguments):
             return arguments
         decoded: Json = _decode_text(arguments, schema)

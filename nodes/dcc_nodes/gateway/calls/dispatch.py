@@ -290,8 +290,11 @@ class Dispatcher:
                 msgspec.convert(reply.result, _BatchResult)
         except (msgspec.MsgspecError, RecursionError, TypeError) as error:
             reply = _Reply(error=_Error("backend-error", f"The host's reply cannot be read: {error}", True))
+        host.queue.quick_tool = None
         if reply.secs is not None and 0 <= reply.secs <= limits.MAX_TIMEOUT_SECS:
             call.record.host_secs = reply.secs
+            if reply.secs < limits.QUICK_READ_SECS and call.record.method == "run":
+                host.queue.quick_tool = call.record.steps[0].tool
         if reply.error is None:
             self.finish(call, reply.result or {}, body=body)
         elif reply.error.kind == "cancelled" and call.stop is not None:

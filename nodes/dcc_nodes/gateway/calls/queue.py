@@ -83,6 +83,7 @@ class HostQueue:
     def __init__(self) -> None:
         self.held: dict[str, Call] = {}
         self.waiting = 0
+        self.quick_tool: str | None = None  # That of the latest reply, if it took next to no time.
         self._bytes = 0
         self._by_client: dict[object, list[Call]] = {}  # The first client has the next turn.
 
@@ -119,8 +120,11 @@ class HostQueue:
                     editing = True
                 else:
                     return due
-            call = self._next_runnable(editing, workers) if reads < limits.MAX_HELD_READS else None
+            call = self._next_runnable(editing, workers)
             if call is None or (reads and call.record.lane != "read"):  # Passed over, it could starve behind reads.
+                break
+            is_quick = call.record.steps[0].tool == self.quick_tool and call.record.method == "run"
+            if reads >= (limits.MAX_HELD_QUICK_READS if is_quick else limits.MAX_HELD_READS):
                 break
             self._take(call, next_turn=True)
             self.held[call.record.id] = call
