@@ -1,4 +1,7 @@
-"""The least that a call can cost here: aiohttp in front of a ZeroMQ echo in another process, and nothing else."""
+"""The least that a call can cost here: aiohttp in front of a ZeroMQ echo in another process, and nothing else.
+
+Like the daemon, it has no aiohttp application, and polls between a script's calls.
+"""
 
 import asyncio
 import itertools
@@ -8,6 +11,8 @@ import sys
 import uvloop
 import zmq
 from aiohttp import web
+
+from dcc_bus.wakeful import Wakeful
 
 
 def echo(address):
@@ -20,7 +25,7 @@ def echo(address):
 async def serve(port, address):
     socket = zmq.Context().socket(zmq.DEALER)
     socket.bind(address)
-    loop, waiting, numbers = asyncio.get_running_loop(), {}, itertools.count()
+    loop, waiting, numbers, wakeful = asyncio.get_running_loop(), {}, itertools.count(), Wakeful()
 
     def drain():
         while socket.get(zmq.EVENTS) & 1:
@@ -28,18 +33,17 @@ async def serve(port, address):
             waiting.pop(number).set_result(body)
 
     async def call(request):
+        wakeful.on_request()
         number, body = b"%d" % next(numbers), await request.read()
         answer = waiting[number] = loop.create_future()
         socket.send_multipart([number, body])
         drain()
-        return web.Response(body=await answer)
+        response = web.Response(body=await answer)
+        wakeful.on_answer()
+        return response
 
     loop.add_reader(socket.fd, drain)
-    app = web.Application()
-    app.router.add_post("/mcp", call)
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", port).start()
+    await loop.create_server(web.Server(call, access_log=None), "127.0.0.1", port)
     await asyncio.Event().wait()
 
 
