@@ -48,9 +48,11 @@ class Connection(web.RequestHandler):
         super().pause_reading()
 
     def resume_reading(self, *arguments: Any, **keywords: Any) -> None:
-        """aiohttp resumes after each read of a body, and that runs its parser once more."""
-        if self._has_paused:
-            self._has_paused = False
+        """aiohttp resumes after each read of a body, and that runs its parser once more.
+
+        The parser needs that behind pipelined requests, and at any time after a pause, which it may act on late.
+        """
+        if self._has_paused or self._messages:
             super().resume_reading(*arguments, **keywords)
 
 
