@@ -197,6 +197,31 @@ def test_edits_of_every_kind_are_told_from_looking_around(start, name, edits, no
         assert dcc.host.call("undo")["success"] == (change in no_edits), change
 
 
+def test_houdini_indie_keeps_its_copy_of_a_scene_that_is_named_hip(start):
+    dcc = start("houdini", "qt", first="import hou; hou.licensed_suffix = '.hiplc'")
+    add(dcc, "a")
+    in_the_event_loop(dcc)
+    copy = Path(dcc.call("undo")["copy_before"])
+    assert (copy.suffix, json.loads(copy.read_text())["names"]) == (".hiplc", ["a"])
+
+
+@pytest.mark.parametrize(("moved", "is_undone"), [("a", False), ("b", True), ("new", True)])
+def test_a_script_that_moves_a_nuke_node_blocks_undo_if_a_step_moved_it_too(start, moved, is_undone):
+    dcc = start("nuke", "qt", first="stage.names += 'ab'")
+    dcc.script("import stage; stage.add('new'); stage.set_unrecorded('a', 10, 'xpos')")
+    dcc.by_hand(f"stage.set_unrecorded('{moved}', 20, 'xpos')")
+    assert dcc.host.call("undo")["success"] == is_undone
+
+
+def test_nuke_steps_that_moved_one_node_go_one_by_one(start):
+    dcc = start("nuke", "qt", first="stage.names.append('a')")
+    for place in (10, 20):
+        dcc.script(f"import stage; stage.add('n{place}'); stage.set_unrecorded('a', {place}, 'xpos')")
+    dcc.by_hand("stage.undo(); stage.set_unrecorded('a', 10, 'xpos')")  # The artist's Ctrl+Z.
+    dcc.call("undo")
+    assert dcc.by_hand("stage.names") == ["a"]
+
+
 def test_houdini_is_left_alone_once_the_artist_works(start):
     dcc = start("houdini", "qt")
     add(dcc, "a")

@@ -16,8 +16,11 @@ MAX_TOTAL_BYTES = 1 << 30
 _copies: dict[str, int] = {}  # With their sizes, oldest first.
 
 
-def keep(write: Callable[[str], None], suffix: str, folder: str | None = None) -> str:
-    """Have `write` save the scene to a new path, and return that. A given folder is the application's to remove."""
+def keep(write: Callable[[str], str | None], suffix: str, folder: str | None = None) -> str:
+    """Have `write` save the scene to a new path, and return that, or the one that `write` says it used instead.
+
+    A given folder is the application's to remove.
+    """
     while sum(_copies.values()) > MAX_TOTAL_BYTES:
         oldest = next(iter(_copies))
         del _copies[oldest]
@@ -27,7 +30,7 @@ def keep(write: Callable[[str], None], suffix: str, folder: str | None = None) -
         folder = folder or _own_folder().name
         os.makedirs(folder, 0o700, exist_ok=True)  # The system clears old temporary folders.
         path = os.path.join(folder, f"before-undo-{uuid.uuid4().hex[:8]}{suffix}")
-        write(path)
+        path = write(path) or path
         _copies[path] = os.path.getsize(path)
     except (OSError, RuntimeError) as error:
         raise UndoRefused(f"A copy of the scene could not be kept first: {error}") from None

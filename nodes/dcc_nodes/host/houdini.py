@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from contextlib import ExitStack, suppress
@@ -92,7 +93,7 @@ class HoudiniUndo(ListedUndo):
 
     def keep_a_copy(self) -> str:
         """No node reports a change to takes, bundles or the like."""
-        return copies.keep(_write_copy, os.path.splitext(hou.hipFile.path())[1])  # The licence decides the suffix.
+        return copies.keep(_write_copy, os.path.splitext(hou.hipFile.path())[1])
 
     def check(self) -> None:
         if not hou.undos.areEnabled():
@@ -116,8 +117,10 @@ class HoudiniUndo(ListedUndo):
         hou.undos.performUndo()
 
 
-def _write_copy(path: str) -> None:
+def _write_copy(path: str) -> str:
     """`hou.hipFile.save` would rename the session, and `saveAsBackup` would fill the artist's folder."""
     _, error = hou.hscript(f'mwrite -n "{path.replace(os.sep, "/")}"')
-    if not os.path.isfile(path):
-        raise OSError(error)
+    # Apprentice and Indie may put their own suffix, whatever the scene is called.
+    for written in glob.glob(glob.escape(os.path.splitext(path)[0]) + "*"):
+        return written
+    raise OSError(error)

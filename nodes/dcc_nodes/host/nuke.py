@@ -48,6 +48,9 @@ class NukeUndo(ListedUndo):
     def __init__(self) -> None:
         super().__init__()
         self._undo = nuke.Undo()
+        self._places: dict[str, tuple[int, int]] = {}  # Of all nodes, at the last `fingerprint`.
+        self._moved: dict[str, set[tuple[int, int]]] = {}  # The nodes that steps moved, with where from and to.
+        self._other_moves = 0
 
     def check(self) -> None:
         if not nuke.GUI:
@@ -64,7 +67,19 @@ class NukeUndo(ListedUndo):
         self.is_too_large = len(nodes) > MAX_COMPARED_NODES
         if self.is_too_large:
             return None
-        return hash((_CURRENT_FRAME.sub("", _knobs(root)).strip(), *sorted(map(_describe, nodes))))
+        self._note_moves({node.fullName(): (node.xpos(), node.ypos()) for node in nodes})
+        return hash((self._other_moves, _CURRENT_FRAME.sub("", _knobs(root)).strip(), *sorted(map(_describe, nodes))))
+
+    def _note_moves(self, places: dict[str, tuple[int, int]]) -> None:
+        """Nuke places nodes by itself, so a move counts only where undoing a step's own would overwrite it."""
+        for name, place in places.items():
+            was = self._places.get(name, place)
+            if place != was and self.is_ours:
+                self._moved.setdefault(name, set()).update((was, place))
+            elif name in self._moved and place not in self._moved[name]:
+                del self._moved[name]
+                self._other_moves += 1
+        self._places = places
 
     def open_step(self, name: str) -> None:
         self._undo.begin(name)

@@ -1,9 +1,12 @@
 import enum
+import os
 import shlex
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import stage
+
+licensed_suffix = ".hip"
 
 
 def applicationVersionString():
@@ -37,6 +40,7 @@ appearanceChangeType = enum.Enum("appearanceChangeType", "ErrorState Pick Color 
 def hscript(command):
     name, *flags, file = shlex.split(command)
     assert name == "mwrite"
+    file = os.path.splitext(file)[0] + licensed_suffix
     if not stage.write(file):
         return "", f"Unable to open {file}"
     if "-n" not in flags:

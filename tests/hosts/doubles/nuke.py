@@ -21,6 +21,12 @@ class Node:
     def fullName(self):
         return self._name
 
+    def xpos(self):
+        return stage.values.get(self._name, {}).get("xpos", 0)
+
+    def ypos(self):
+        return 0
+
     def inputs(self):
         return 1
 
