@@ -210,11 +210,16 @@ def test_a_render_beside_earlier_ones_goes_ahead(blender, tmp_path):
     ]
 
 
-def test_the_artists_handlers_write_as_ever_during_a_tool(blender, tmp_path):
+@pytest.mark.parametrize(
+    "write",
+    ["file.write_text('2')", "Pool().submit(file.write_text, '2').result()"],
+)
+def test_the_artists_handlers_write_as_ever_during_a_tool(blender, tmp_path, write):
     run(blender, "bpy.ops.wm.read_homefile()")
     (tmp_path / "hours.txt").write_text("1")
-    handler = "lambda *_, file=TMP / 'hours.txt': file.write_text('2')"
-    run(blender, SHOT + f"bpy.app.handlers.render_post.append({handler})", TMP=str(tmp_path))
+    scene = SHOT + "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    handler = f"lambda *_, file=TMP / 'hours.txt', Pool=Pool: {write}"
+    run(blender, scene + f"bpy.app.handlers.render_post.append({handler})", TMP=str(tmp_path))
     assert blender.call("blender_render__render_scene")["success"]
     assert (tmp_path / "hours.txt").read_text() == "2"
 

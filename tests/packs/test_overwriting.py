@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -179,7 +180,6 @@ def notes(tmp_path):
         "os.remove(file)",
         "shutil.rmtree(folder)",
         "concurrent.futures.ThreadPoolExecutor().submit(os.remove, file).result()",
-        "subprocess.run(['rm', file])",
     ],
 )
 def test_a_file_that_the_tool_chose_is_replaced_only_when_told_to(any_python, notes, tool, how):
@@ -200,16 +200,44 @@ def test_a_file_that_the_tool_chose_is_replaced_only_when_told_to(any_python, no
         "os.system(f'printf New > \"{file}\"')",
     ],
 )
-def test_a_file_that_a_program_replaces_is_put_back(any_python, notes, tool, how):
+def test_a_file_that_a_program_replaces_is_kept_beside_the_new_one(any_python, notes, tool, how):
     os.utime(notes, (5, 5))
-    refusal = any_python.call(tool, how=how, file=str(notes))
-    assert (notes.read_text(), notes.stat().st_mtime) == ("Yesterday's work", 5)
-    (newer,) = notes.parent.glob("notes.new-*.txt")
-    assert newer.read_text() == "New" and refusal["error"] == "file_exists" and str(newer) in refusal["message"]
-    assert any_python.call(tool, how=how, file=str(notes), overwrite=True)["success"] and notes.read_text() == "New"
+    said = any_python.post(tool, {"how": how, "file": str(notes)})[1]["stdout"]
+    (earlier,) = notes.parent.glob("notes.before-*.txt")
+    assert (earlier.read_text(), earlier.stat().st_mtime) == ("Yesterday's work", 5) and str(earlier) in said
+    assert notes.read_text() == "New"
+    notes.write_text("Today's work")
+    assert any_python.call(tool, how=how, file=str(notes), overwrite=True)["success"]
+    assert notes.read_text() == "New" and set(notes.parent.iterdir()) == {notes, earlier}
 
 
-def test_a_file_that_changes_while_the_artist_can_work_stays_and_so_does_its_earlier_content(any_python, notes):
+def test_every_file_that_a_program_removes_is_kept(host, notes):
+    notes.with_name("plan.txt").write_text("The plan")
+    host.call("tidy", how="subprocess.run(['rm', 'notes.txt', 'plan.txt'], cwd=folder)", file=str(notes))
+    assert sorted(each.read_text() for each in notes.parent.iterdir()) == ["The plan", "Yesterday's work"]
+
+
+def test_what_another_program_saves_meanwhile_stays(host, notes):
+    how = "subprocess.run(['cat', file]); open(file + '.read', 'w').close()\n"
+    how += "while not os.path.exists(file + '.saved'): __import__('time').sleep(0.01)"
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(host.call, "tidy", how=how, file=str(notes))
+        wait_for(notes.with_suffix(".txt.read").exists, "the program")
+        notes.write_text("From the editor")
+        notes.with_suffix(".txt.saved").touch()
+    assert call.result()["success"] and notes.read_text() == "From the editor"
+
+
+def test_a_copy_that_cannot_lie_beside_its_file_is_kept_in_the_temporary_folder(host, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (file := tmp_path / ("n" * 250)).write_text("Yesterday's work")
+    host = host.stack.start_host(TMPDIR=str(scratch))
+    said = host.post("tidy", {"how": "subprocess.run(['rm', file])", "file": str(file)})[1]["stdout"]
+    (earlier,) = scratch.glob("before-*")
+    assert earlier.read_text() == "Yesterday's work" and str(earlier) in said
+
+
+def test_a_file_that_a_tool_replaces_as_a_program_is_kept_too(any_python, notes):
     assert not any_python.post("stamp", {"sheet": f"{notes}2"})[1].get("stdout")
     said = any_python.post("stamp", {"sheet": str(notes)})[1]["stdout"]
     (earlier,) = notes.parent.glob("notes.before-*.txt")

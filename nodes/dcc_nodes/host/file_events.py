@@ -27,6 +27,9 @@ class Listener:
         """Whether the code that is running now is what it listens to."""
         raise NotImplementedError
 
+    def follows_new_thread(self) -> bool:
+        return True
+
     def will_replace(self, path: str) -> None:
         """Or create it, or remove it."""
 
@@ -96,7 +99,8 @@ def _is_among(threads: WeakSet[threading.Thread]) -> bool:
 
 def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
     for listener in () if thread.name.startswith("dcc-mcp") else _concerned():  # Those serve other calls.
-        _listeners.get(listener, WeakSet()).add(thread)
+        if listener.follows_new_thread():
+            _listeners.get(listener, WeakSet()).add(thread)
     start(thread)
 
 

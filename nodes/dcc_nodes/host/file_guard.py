@@ -8,7 +8,6 @@ import re
 import shutil
 import sys
 import tempfile
-import threading
 import time
 import traceback
 import weakref
@@ -40,11 +39,13 @@ class FileGuard(file_events.Listener):
         self._began = time.time()
         self._own: set[str] = set()  # A file's time is too coarse to show that it was made a moment ago.
         self._copies: dict[str, tuple[os.stat_result, tuple[int, ...], IO[bytes]]] = {}
-        self._while_held: set[str] = set()  # Those copied in this step, if it keeps the artist waiting.
         self._room = MAX_COPIED_BYTES
 
     def is_mine(self) -> bool:
         return current.get() is self
+
+    def follows_new_thread(self) -> bool:
+        return not _is_in_handler()
 
     def refuse(self, what: str) -> None:
         if not _is_in_handler():
@@ -69,26 +70,17 @@ class FileGuard(file_events.Listener):
             found = os.fstat(file.fileno())
             if found.st_size <= self._room and len(self._copies) < MAX_COPIES:
                 copy = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, copy.close)  # A program may outlast any one step of the tool.
                 shutil.copyfileobj(file, copy)
+                weakref.finalize(self, copy.close)  # A program may outlast any one step of the tool.
                 self._room -= found.st_size
                 self._copies[path] = found, stamp(path), copy
-                if threading.current_thread() is threading.main_thread():
-                    self._while_held.add(path)
 
     def end_step(self) -> None:
-        """Save what programs have replaced or removed."""
+        """Keep what programs have replaced or removed. It is not put back: the change may be someone else's."""
         for path, (found, before, copy) in list(self._copies.items()):
-            if stamp(path) == before or _starts_with(path, copy):
-                continue
-            del self._copies[path]
-            if path in self._while_held:
-                self.refused = self.refused or path + _put_back(os.path.realpath(path), copy, found)
-            else:  # It may have been the artist who saved it.
-                kept = _beside(path, "before")
-                _fill(kept, copy, found)
-                print(f"{path} changed while a program had it. Its earlier content is in {kept}.")
-        self._while_held.clear()
+            if stamp(path) != before and not _starts_with(path, copy):
+                self._copies.pop(path, None)
+                print(f"{path} changed while a program had it. Its earlier content is in {_keep(path, copy, found)}.")
 
     def _is_at_risk(self, path: str, by_python: bool) -> bool:
         if path in self._own:
@@ -120,34 +112,33 @@ def check(paths: Iterable[Any]) -> None:
 
 def _starts_with(path: str, earlier: IO[bytes]) -> bool:
     earlier.seek(0)
-    with suppress(FileNotFoundError), open(path, "rb") as file:
+    with suppress(OSError), open(path, "rb") as file:
         return all(file.read(len(piece)) == piece for piece in iter(lambda: earlier.read(1 << 20), b""))
     return False
 
 
-def _put_back(path: str, earlier: IO[bytes], found: os.stat_result) -> str:
-    """Return what to say of the newer content. It is kept, since nothing shows who wrote it."""
-    newer = shutil.copy(path, _beside(path, "new")) if os.path.exists(path) else None
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    _fill(path, earlier, found)
-    return f": it was put back, and what a program wrote over it is in {newer}" if newer else ""
+def _keep(path: str, earlier: IO[bytes], found: os.stat_result) -> str:
+    stem, suffix = os.path.splitext(os.path.basename(path))
+    try:
+        kept = _write_new(earlier, suffix, f"{stem}.before-", os.path.dirname(path))
+    except OSError:  # The folder may be gone, full or read-only.
+        return _write_new(earlier, suffix, "before-", None)
+    with suppress(OSError):  # Not every file system has these.
+        os.utime(kept, ns=(found.st_atime_ns, found.st_mtime_ns))
+        os.chmod(kept, found.st_mode & 0o777)
+    return kept
 
 
-def _beside(path: str, mark: str) -> str:
-    folder, (stem, suffix) = os.path.dirname(path), os.path.splitext(os.path.basename(path))
-    os.makedirs(folder, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(suffix, f"{stem}.{mark}-", folder)
-    os.close(descriptor)
+def _write_new(content: IO[bytes], suffix: str, prefix: str, folder: str | None) -> str:
+    content.seek(0)
+    descriptor, name = tempfile.mkstemp(suffix, prefix, folder)
+    try:
+        with open(descriptor, "wb") as file:
+            shutil.copyfileobj(content, file)
+    except OSError:
+        os.unlink(name)  # A part would pass for the whole.
+        raise
     return name
-
-
-def _fill(path: str, earlier: IO[bytes], found: os.stat_result) -> None:
-    earlier.seek(0)
-    with open(path, "wb") as file:
-        shutil.copyfileobj(earlier, file)
-    with suppress(OSError):  # Only its owner may.
-        os.chmod(path, found.st_mode)
-        os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
 def _is_in_handler() -> bool:
