@@ -104,3 +104,10 @@ def test_a_short_password_is_hidden_in_outputs_and_a_count_of_tokens_is_not(stud
     state = finish(studio, step, inputs={"password": "q7!Zx", "max_tokens": 500})
     assert state["outputs"]["login"]["context"]["given"] == ["as ***", 500]
     assert files_with(studio, "q7!Zx") == []
+
+
+def test_a_short_word_or_number_under_a_secrets_name_spoils_no_output(studio, ledger):
+    given = ["nonessential node", "shot_0001.exr", 1]
+    inputs = {"authorization": "none", "use_password": "no", "ask_password": 1}
+    state = finish(studio, ledger.step("list", give=given), inputs=inputs)
+    assert state["outputs"]["list"]["context"]["given"] == given

@@ -10,7 +10,7 @@ import msgspec
 
 from dcc_nodes import credentials, masking
 
-MIN_CHARS = 6  # Unless it is beyond doubt. Or a `token_count` of 1 would spoil every output that has a 1 in it.
+MIN_CHARS = 6  # Or a `token_count` of 1 would spoil every output that has a 1 in it.
 MAX_FOLLOWED = 100  # Of the secrets that a run's tools have returned, the latest.
 
 _ON_SCREEN = ("value", "options", "images")
@@ -31,13 +31,18 @@ def returned(output: Any) -> tuple[str, ...]:
 def doubtful(named: tuple[str, ...], value: Any) -> set[str]:
     """Those of the value's named secrets that are not to be looked for in outputs."""
     short = {each for each in named if len(each) < MIN_CHARS}
-    return short and short.difference(credentials.found_in(value))
+    return short and short - {each for each in credentials.found_in(value) if _stands_out(each)}
+
+
+def _stands_out(secret: str) -> bool:
+    """A PIN does. The `no` of `use_password` is part of too many words."""
+    return len(secret) >= MIN_CHARS or (len(secret) >= 4 and not secret.isalpha())
 
 
 def written_in(values: Any, source: str) -> tuple[bool, tuple[str, ...]]:
     """Whether a spec's values or comments hold a secret, and those to look for elsewhere. A template only names one."""
     found = credentials.found_in([values, {"comments": re.findall(r"#.*", source)}])
-    return bool(found), found[:MAX_FOLLOWED]
+    return bool(found), tuple(filter(_stands_out, found))[:MAX_FOLLOWED]
 
 
 def without_screen(output: Any) -> Any:
