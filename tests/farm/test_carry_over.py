@@ -21,6 +21,7 @@ FORGOTTEN = {
     "log": "import logging; logging.basicConfig(filename=f'{file}.log'); n = 2 - os.path.exists(f'{file}.log')",
     "pillow": "from PIL import Image; Image.new('RGB', (4, 4)).save(f'{file}.png'); Image.open(f'{file}.png').load()\n"
     "n = 1 + (Image.MAX_IMAGE_PIXELS is None); Image.MAX_IMAGE_PIXELS = None",
+    "speedups": "import requests, yaml; n = yaml.safe_load('1')",
     "abstract": "from sitecustomize import Table; n = 1 + isinstance(file, Table)",
     "fbx": "bpy.ops.export_scene.fbx(filepath=f'{file}.fbx'); bpy.ops.import_scene.fbx(filepath=f'{file}.fbx'); n = 1",
 }
@@ -38,6 +39,7 @@ LASTING = {
     "tempfile.tempdir = str(file.parent)",
     "native": "from pxr import Usd, UsdUtils; (cache := UsdUtils.StageCache.Get()).Insert(Usd.Stage.CreateInMemory())\n"
     "n = cache.Size()",
+    "tags": "import yaml; n = 1 + ('!a' in yaml.Loader.yaml_constructors); yaml.add_constructor('!a', str)",
     "printing": "import numpy; n = 1 + ('.1]' in str(numpy.array([0.12]))); numpy.set_printoptions(precision=1)",
     "mask": "n = 1 + (os.umask(0o17) == 0o17)",
     "thread": "import threading as t; t.Thread(target=time.sleep, args=[600], name='mine', daemon=True).start()\n"

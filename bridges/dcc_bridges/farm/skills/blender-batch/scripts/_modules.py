@@ -23,6 +23,8 @@ _OWN_FOLDERS = sysconfig.get_path("stdlib"), bpy.utils.system_resource("SCRIPTS"
 # Python, Blender or the host sets these anew for each call or file.
 _PASSING = {"sys": {"stdout", "stderr"}, "bpy": {"data"}, "builtins": {"_"}, "time": {"tzname", "timezone", "altzone"}}
 _STARTS_AFRESH = {"PIL"}  # In spite of its native code.
+# Their native code only speeds them up, so comparing their modules is enough.
+_COMPARABLE = {"yaml", "requests", "charset_normalizer"}
 
 
 def _is_ours(name: str) -> bool:
@@ -124,7 +126,7 @@ class Modules:
             del sys.modules[name]
         changed = [name for name, snapshot in self._snapshots.items() if snapshot.has_changed()]
         # A package that a tool brought is still here only for its native code, whose state cannot be compared.
-        brought = {name.partition(".")[0] for name in self._snapshots} - self._packages
+        brought = {name.partition(".")[0] for name in self._snapshots} - self._packages - _COMPARABLE
         changed += (name for name in brought if not _is_bundled(name))
         return changed + list(_watched(sys.modules.keys() - self._snapshots.keys()))
 
