@@ -1,4 +1,4 @@
-"""aiohttp's parser can stop with input left over, and only a read of a body then starts it again."""
+"""Requests that arrive in awkward pieces are all read and answered."""
 
 import asyncio
 from contextlib import suppress

@@ -28,7 +28,6 @@ class Connection(web.RequestHandler):
     has_shown_token = False
     # What a disconnect cancels. aiohttp's own switch is for the whole server, and the two MCP eras disagree.
     abandons: asyncio.Task[Any] | None = None
-    _has_paused = False
     _open_count: ClassVar[int] = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -42,18 +41,6 @@ class Connection(web.RequestHandler):
         super().connection_lost(exc)
         if self.abandons is not None:
             self.abandons.cancel()
-
-    def pause_reading(self) -> None:
-        self._has_paused = True
-        super().pause_reading()
-
-    def resume_reading(self, *arguments: Any, **keywords: Any) -> None:
-        """aiohttp resumes after each read of a body, and that runs its parser once more.
-
-        The parser needs that behind pipelined requests, and at any time after a pause, which it may act on late.
-        """
-        if self._has_paused or self._messages:
-            super().resume_reading(*arguments, **keywords)
 
 
 class HttpRequest(web.BaseRequest):
