@@ -1,6 +1,9 @@
 import http.client
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from dcc_bridges.telemetry.metrics import MAX_TOOLS
 from harness import free_port, wait_for
@@ -22,6 +25,7 @@ def test_calls_before_the_first_scrape_are_counted_and_a_replay_is_not(shared):
     assert "made_up" not in exposition(shared.connect())
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_queues_jobs_and_overruns_are_live_and_promtool_accepts_them(shared):
     gate = shared.folder / "gate"
     before = metric(shared, "pump_overrun_cycles_total")
