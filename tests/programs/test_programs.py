@@ -140,8 +140,9 @@ def test_a_program_leaves_the_main_thread_free_and_dies_with_its_whole_tree(host
     wait_for(lambda: all(map(is_gone, pids)), "the whole tree to end", 5)
 
 
-def test_a_host_that_exits_takes_its_programs_along(stack, tmp_path):
-    host = stack.start_host(DCC_MCP_SKILL_PATHS=PATHS)
+def test_a_host_that_exits_takes_its_programs_along_even_without_ps(stack, tmp_path):
+    (tmp_path / "sleep").symlink_to(shutil.which("sleep"))
+    host = stack.start_host(DCC_MCP_SKILL_PATHS=PATHS, PATH=str(tmp_path))
     _, pids = start_family(host, tmp_path)
     host.process.terminate()
     wait_for(lambda: all(map(is_gone, pids)), "the whole tree to end", 5)

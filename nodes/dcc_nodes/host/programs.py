@@ -77,12 +77,22 @@ else:
     def _word(text: str) -> Any:
         return text.encode()  # Whatever the locale, which may have no way to spell it.
 
+    def _parents() -> Iterator[tuple[int, int]]:
+        """Each process with its parent. A DCC's Python has no psutil, and a slim Linux image no `ps`."""
+        if sys.platform == "linux":
+            for name in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError, IndexError):  # It has just ended.
+                    yield int(name), int(Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1])
+        else:
+            for row in subprocess.run(["/bin/ps", "-A", "-o", "pid=,ppid="], capture_output=True).stdout.splitlines():
+                child, parent = map(int, row.split())
+                yield child, parent
+
     def _kill_tree(pid: int) -> None:
         """End its group, and the descendants that have left the group."""
         tree = [pid]
-        with suppress(OSError):  # Without `ps`, the group is all that can be found.
-            table = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True).stdout.splitlines()
-            parents = [[int(number) for number in row.split()] for row in table]
+        with suppress(OSError):  # The group must end even where processes cannot be listed.
+            parents = list(_parents())
             for ancestor in tree:
                 tree += [child for child, parent in parents if parent == ancestor]
         for target in (-pid, *tree[1:]):
