@@ -213,6 +213,7 @@ def test_a_name_never_becomes_code_in_a_workflow(farm):
     assert statuses(report) == ["unfinished"] and "would run as code" in report["error"]["message"]
 
 
+@pytest.mark.skipif(not shutil.which("blender"), reason="blender is not installed")
 def test_a_plan_for_a_window_runs_headless(farm, monkeypatch):
     monkeypatch.setitem(farm.env, "PATH", os.defpath)  # Debian's Blender takes the first Python on it for its own.
     plan = {"dcc_type": "blender", "executable": shutil.which("blender"), "argv": ["{executable}"]}
