@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -11,8 +10,8 @@ import pytest
 from PIL import Image
 
 from harness import ROOT
+from pipeline.support import needs_ffmpeg
 
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg is not installed")
 SOURCES = os.pathsep.join(str(ROOT / folder) for folder in ("bus", "skills", "nodes", "bridges"))
 SKILLS = {"media", "usd", "imagemagick-tools", "git-automation", "project"}
 STAGE = {"units": "m", "up_axis": "Z"}

@@ -1,8 +1,9 @@
-import shutil
 import subprocess
 
 import pytest
 from PIL import Image
+
+from pipeline.support import needs_ffmpeg
 
 
 @pytest.mark.parametrize(("fit", "size"), [("contain", (10, 5)), ("cover", (10, 10)), ("stretch", (10, 10))])
@@ -22,7 +23,7 @@ def test_sixteen_bit_grey_is_not_clipped(host, folder):
         assert Image.open(folder / name).getpixel((1, 1)) == value
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg is not installed")
+@needs_ffmpeg
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_sixteen_bit_colour_loses_its_depth_only_if_allowed(host, folder, name):
     picture = "-v error -f lavfi -i color=red:8x8 -frames:v 1 -pix_fmt rgb48le"

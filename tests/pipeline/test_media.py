@@ -1,4 +1,3 @@
-import shutil
 import struct
 import subprocess
 
@@ -7,8 +6,9 @@ import pytest
 from PIL import Image
 
 from harness import wait_for
+from pipeline.support import needs_ffmpeg
 
-pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg is not installed")
+pytestmark = needs_ffmpeg
 
 
 def ffmpeg(*words):
