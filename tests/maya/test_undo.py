@@ -115,6 +115,25 @@ def test_looking_around_is_no_edit(window):
     assert window.by_hand("len(state.callbacks)") == 0
 
 
+def test_a_view_that_a_step_set_is_not_taken_from_the_artist(window):
+    window.ok("set_transform", names=["persp"], translate=[1, 2, 3])
+    window.ok("undo")
+    window.ok("set_transform", names=["persp"], translate=[4, 5, 6])
+    window.by_hand("state.tell('attribute', '|persp', 8)")
+    assert "without an undo step" in refused(window)
+    wait_for(lambda: window.by_hand("not state.callbacks"), "the callbacks to go")
+    window.ok("create_cube", name="a")
+    window.by_hand("state.tell('attribute', '|persp', 8)")
+    window.ok("undo")
+
+
+def test_a_node_named_like_a_default_camera_is_watched(window):
+    window.by_hand("state.add('transform', 'top', state.add('transform', 'table'))")
+    window.ok("create_cube", name="a")
+    window.by_hand("state.tell('attribute', '|table|top', 8)")
+    assert "without an undo step" in refused(window)
+
+
 def test_the_time_that_a_playblast_sets_is_no_edit(window):
     window.ok("create_cube", name="a")
     window.by_hand("main.playblast = cmds.playblast")

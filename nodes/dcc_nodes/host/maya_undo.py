@@ -49,9 +49,11 @@ class MayaUndo(ListedUndo):
 
     def open_step(self, name: str) -> None:
         MayaUndo.latest = self
+        self._watch.open_step()
         cmds.undoInfo(openChunk=True, chunkName=name)
 
     def close_step(self) -> None:
+        self._watch.close_step()
         cmds.undoInfo(closeChunk=True)
 
     def glance(self) -> str:

@@ -38,8 +38,15 @@ def MObjectHandle(node):
     return SimpleNamespace(isValid=lambda: node in _state.scene["nodes"], object=lambda: MObject(node))
 
 
-def MFnDependencyNode(node):
-    return SimpleNamespace(name=lambda: node.rpartition("|")[2])
+class MSelectionList(list):
+    def add(self, path):
+        if path not in _state.scene["nodes"]:
+            raise RuntimeError("(kInvalidParameter): Object does not exist")
+        self.append(MObject(path))
+        return self
+
+    def getDependNode(self, index):
+        return self[index]
 
 
 def MItDependencyNodes():
